@@ -36,11 +36,12 @@ unit: $(VENV)/.installed
 	$(QUIET) $(BIN)/pytest -q -n $(WORKERS) --dist worksteal
 
 # The book's own cache would miss a change to lib, so nbmake executes a copy, once, and Sphinx
-# only renders it.
+# only renders it. Benchmarks need their peers and a quiet machine, so only `make results` runs them.
 execute: $(VENV)/.installed
 	rm -rf build/src
 	mkdir -p build/src
 	cp -R _config.yml _toc.yml book notebooks build/src
+	rm -rf build/src/notebooks/benchmarks
 	cd build/src && PATH="$(BIN):$$PATH" $(QUIET) $(BIN)/pytest -q -n $(WORKERS) --dist worksteal \
 		--nbmake --nbmake-timeout=900 --overwrite --durations=0 notebooks
 
