@@ -12,6 +12,7 @@ from lib.dp.accounting import (
     zcdp_to_epsilon,
 )
 from lib.dp.confidence import clopper_pearson_interval, clopper_pearson_lower, hoeffding_width
+from lib.dp.ledger import Ledger
 from lib.dp.loss import discrete_delta, gaussian_delta, largest_log_ratio
 from lib.dp.mechanisms import exponential_mechanism
 from lib.dp.subsampling import amplified_epsilon, subsampled_gaussian_rdp
@@ -24,6 +25,7 @@ from lib.dp.tradeoff import (
 )
 
 __all__ = [
+    "Ledger",
     "TradeOff",
     "amplified_epsilon",
     "clopper_pearson_interval",
