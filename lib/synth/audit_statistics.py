@@ -1,0 +1,101 @@
+"""Tests and estimates from membership scores. A low score says "member"."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+from scipy import stats
+
+from lib.dp import clopper_pearson_interval, hoeffding_width
+from lib.errors import InputError
+from lib.synth.attacks import attack_curve
+
+__all__: list[str] = []
+
+Flags = NDArray[np.bool_]
+
+#: The intervals are 95% ones, whatever the false-alarm rate of the test.
+INTERVAL_ALPHA = 0.05
+
+
+def cuts(scores: NDArray, n_members: int) -> NDArray[np.int64]:
+    """How many of the lowest scores to accuse: about `n_members` times each power of 2.
+
+    Each cut is moved to the nearest place that parts no tie. No label is used, only their count.
+
+    >>> cuts(np.arange(40), 20).tolist(), cuts(np.array([0] * 3 + [1] * 37), 20).tolist()
+    ([5, 10, 20], [3])
+    """
+    places = np.unique(scores, return_counts=True)[1].cumsum()[:-1]
+    wanted = n_members * 2.0 ** np.arange(-30, 30)
+    wanted = wanted[(wanted >= min(4, n_members)) & (wanted <= max(n_members, len(scores) / 2))]
+    return np.unique([places[np.abs(np.log(places / k)).argmin()] for k in wanted if len(places)])
+
+
+def leak_p_value(scores: ArrayLike, member: ArrayLike) -> float:
+    """A p-value against "the labels are a uniform shuffle, given the scores" (`thm-leak-test`).
+
+    It is Fisher's exact test at each cut, times the number of cuts. Ties are allowed.
+
+    >>> round(1 / leak_p_value([0, 0, 0, 1, 1, 1], [True] * 3 + [False] * 3))
+    20
+    """
+    scores, member = np.asarray(scores, dtype=float), np.asarray(member, dtype=bool)
+    if scores.ndim != 1 or scores.shape != member.shape or np.isnan(scores).any():
+        raise InputError("Expected one score, not NaN, and one label for each row.")
+    n, m = len(member), int(member.sum())
+    if m in (0, n) or not len(accused := cuts(scores, m)):
+        return 1.0
+    caught = member[np.argsort(scores)].cumsum()[accused - 1]
+    return min(1.0, len(accused) * float(stats.hypergeom.sf(caught - 1, n, m, accused).min()))
+
+
+def pool_p_value(codes: NDArray[np.int64], member: Flags, *, ordered: bool) -> float:
+    """A p-value against "this column has one law among members and non-members"."""
+    n, m = len(member), int(member.sum())
+    counts, inside = np.bincount(codes), np.bincount(codes, weights=member)
+    common = np.argsort(-counts, kind="stable")[:20]
+    law, seen = stats.hypergeom(n, m, counts[common]), inside[common]
+    found = [2 * len(common) * np.minimum(law.cdf(seen), law.sf(seen - 1)).min()]
+    if ordered:
+        # Either table may crowd either end.
+        found += [4 * leak_p_value(s * codes, side) for s in (1, -1) for side in (member, ~member)]
+    return min(1.0, 2 * float(min(found)))
+
+
+def auc(scores: pd.Series, member: Flags) -> float:
+    """The AUC over the rows that have a score, or 1/2 if they are all of one kind."""
+    inside, outside = scores[member].dropna(), scores[~member].dropna()
+    return attack_curve(inside, outside).auc if len(inside) and len(outside) else 0.5
+
+
+def _share(name: str, events: pd.Series) -> dict[str, object]:
+    low, high = clopper_pearson_interval(events.sum(), n=len(events), alpha=INTERVAL_ALPHA)
+    return {name: float(events.mean()), f"{name}_interval": [float(low), float(high)]}
+
+
+def judge(
+    scores: pd.Series, member: Flags, choosing: Flags, *, rates: tuple[float, ...] = (0.001, 0.01)
+) -> Mapping[str, object]:
+    """One attack's AUC and error rates, on the rows that are not `choosing`.
+
+    Each threshold accuses at most its rate of the choosing non-members, of whom there must be at
+    least 1 / rate. The intervals take the scores to be independent.
+    """
+    inside, outside = scores[member & ~choosing].dropna(), scores[~member & ~choosing].dropna()
+    if not (n := min(len(inside), len(outside))):
+        return {"auc": 0.5, "auc_interval": [0.0, 1.0], "low_false_positives": []}
+    area, width = attack_curve(inside, outside).auc, hoeffding_width(n=n, alpha=INTERVAL_ALPHA)
+    setters = np.sort(scores[~member & choosing].dropna())
+    limits = {rate: setters[int(rate * len(setters))] for rate in rates if rate * len(setters) >= 1}
+    return {
+        "auc": area,
+        "auc_interval": np.clip([area - width, area + width], 0, 1).tolist(),
+        "low_false_positives": [
+            {"aim": rate}
+            | _share("true_positive_rate", inside < limit)
+            | _share("false_positive_rate", outside < limit)
+            for rate, limit in limits.items()
+        ],
+    }

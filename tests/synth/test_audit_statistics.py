@@ -1,0 +1,71 @@
+import itertools
+from math import comb
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+from sklearn.metrics import roc_auc_score
+
+from lib.errors import InputError
+from lib.synth.audit_statistics import cuts, judge, leak_p_value, pool_p_value
+
+
+def every_split(n, m):
+    return (np.isin(np.arange(n), chosen) for chosen in itertools.combinations(range(n), m))
+
+
+@pytest.mark.parametrize(
+    ("scores", "m"),
+    [(range(12), 8), ([0] * 3 + [1] * 4 + [2] * 5, 6), ([0, 1, 1, 2, 3, 3, 3, 4, 5, 6, 7], 2)],
+)
+def test_false_alarm_rate_over_every_split(scores, m):
+    p = np.array([leak_p_value(scores, member) for member in every_split(len(scores), m)])
+    assert p.min() < 0.2
+    for alpha in np.unique(p):
+        assert (p <= alpha).mean() <= alpha + 1e-12
+
+
+def test_agrees_with_fishers_test_and_with_counting():
+    scores, member = np.repeat([0, 1], [9, 31]), np.repeat([1, 0, 1, 0], [8, 1, 12, 19])
+    fisher = stats.fisher_exact([[8, 1], [12, 19]], alternative="greater").pvalue
+    assert leak_p_value(scores, member) == pytest.approx(fisher)
+    assert leak_p_value(np.arange(16), np.arange(16) < 8) == pytest.approx(2 / comb(16, 8))
+
+
+def test_the_order_of_tied_rows_is_no_evidence():
+    member = np.arange(1000) < 500
+    assert leak_p_value(np.zeros(1000), member) == 1
+    scores = np.tile(np.arange(5), 200)
+    assert leak_p_value(scores, member) > 0.5
+    assert all(k % 200 == 0 for k in cuts(scores, 500))
+
+
+@pytest.mark.parametrize("scores", [[0, np.nan], [0], [[0, 1]]])
+def test_refuses_bad_scores(scores):
+    with pytest.raises(InputError):
+        leak_p_value(scores, [True, False])
+
+
+def test_pool_test_is_valid_and_sees_a_shift():
+    codes = np.array([0, 0, 0, 0, 0, 1, 2, 3, 4, 4])
+    p = np.array([pool_p_value(codes, member, ordered=True) for member in every_split(10, 5)])
+    assert all((p <= alpha).mean() <= alpha for alpha in np.unique(p))
+    member = np.arange(400) < 200
+    assert pool_p_value(np.arange(400)[::-1], member, ordered=True) < 1e-20
+    assert pool_p_value(np.arange(400) // 150, member, ordered=False) < 1e-20
+
+
+def test_judging_rows_alone_give_the_auc_and_choosing_rows_the_threshold():
+    rng = np.random.default_rng(0)
+    member, choosing = rng.random((2, 20_000)) < 0.5
+    scores = pd.Series(rng.normal(size=20_000) - member + 5 * (member & choosing))
+    found = judge(scores, member, choosing)
+    assert found["auc"] == pytest.approx(roc_auc_score(member[~choosing], -scores[~choosing]))
+    assert found["auc_interval"][0] < stats.norm.cdf(0.5**0.5) < found["auc_interval"][1]
+    point = found["low_false_positives"][1]
+    threshold = np.quantile(scores[choosing & ~member], 0.01)
+    low, high = point["true_positive_rate_interval"]
+    assert low < stats.norm.cdf(threshold + 1) < high
+    moved = judge(scores - 9 * (choosing & ~member), member, choosing)
+    assert moved["low_false_positives"][1]["true_positive_rate"] == 0
