@@ -5,94 +5,162 @@ import io
 import itertools
 import json
 import re
-from collections import Counter
-from collections.abc import Sequence
+from collections import Counter, deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 from zipfile import BadZipFile
 
+import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from lib.errors import InputError
 
 __all__ = ["read_table"]
 
 Rows = list[list[str]]
+Read = tuple[pd.DataFrame, dict[int, str]]
 
-_SEPARATORS = ",\t;|"
-_HEADER_WITHIN = 50
+SEPARATORS = ",\t;|"
+HEADER_WITHIN = 50
+_SWALLOWED = re.compile(r"\t[^\t]*[\r\n]|[\r\n][^\r\n]*\t")
+_KINDS = {".csv": "csv", ".tsv": "csv", ".tab": "csv", ".txt": "csv", ".xlsx": "xlsx"}
+_KINDS |= {".jsonl": "jsonl", ".ndjson": "jsonl", ".parquet": "parquet"}
+
+
+class Misquoted(list[str]):
+    """The cells of a line that has a quote mark out of place."""
+
+    line: int
 
 
 def _key(name: str) -> str:
     return " ".join(name.replace("_", " ").split()).casefold()
 
 
-def _has(row: Sequence[str], columns: Sequence[str]) -> bool:
+def has(row: Sequence[str], columns: Sequence[str]) -> bool:
     return bool(columns) and {_key(name) for name in columns} <= {_key(cell) for cell in row}
 
 
-def _filled(row: Sequence[str]) -> int:
+def filled(row: Sequence[str]) -> int:
     return sum(bool(cell.strip()) for cell in row)
 
 
 def _header_index(rows: Rows, columns: Sequence[str]) -> int:
     """The first row that names `columns`, or else that is as full as most. Titles are above it."""
-    top = rows[:_HEADER_WITHIN]
-    named = (i for i, row in enumerate(top) if _has(row, columns))
-    usual = Counter(filter(None, map(_filled, top))).most_common(1)
-    full = (i for i, row in enumerate(top) if usual and _filled(row) >= usual[0][0])
+    top = rows[:HEADER_WITHIN]
+    named = (i for i, row in enumerate(top) if has(row, columns))
+    usual = Counter(filter(None, map(filled, top))).most_common(1)
+    full = (i for i, row in enumerate(top) if usual and filled(row) >= usual[0][0])
     return next(itertools.chain(named, full), 0)
 
 
-def _frame(rows: Rows, columns: Sequence[str], path: Path) -> pd.DataFrame:
-    numbered = [(number, row) for number, row in enumerate(rows, start=1) if _filled(row)]
-    if not numbered:
-        return pd.DataFrame()
-    start = _header_index([row for _, row in numbered[:_HEADER_WITHIN]], columns)
-    header = numbered[start][1]
-    body = []
-    for number, row in numbered[start + 1 :]:
-        if _filled(row[len(header) :]):
-            raise InputError(
-                f"Row {number} of {path} has {len(row)} cells, but the header has {len(header)}. "
-                "Put quotes around a cell that holds the separator."
-            )
-        if row != header:
-            body.append(row[: len(header)] + [""] * (len(header) - len(row)))
-    return pd.DataFrame(body, columns=[name.strip() for name in header], dtype=str)
+def _frame_of(rows: Iterable[Sequence[str]], names: Sequence[str]) -> pd.DataFrame:
+    """The rows as a table, a few at a time, so that it never holds a Python string a cell."""
+    rows, chunks = iter(rows), [[pa.array([], pa.large_string())] * len(names)]
+    while chunk := list(itertools.islice(rows, 2000)):
+        chunks.append([pa.array(cells, pa.large_string()) for cells in zip(*chunk, strict=True)])
+    columns = [pa.chunked_array(parts) for parts in zip(*chunks, strict=True)]
+    table = pd.DataFrame(dict(enumerate(map(pd.arrays.ArrowStringArray, columns))))
+    return table.set_axis(list(names), axis=1)
 
 
-def _delimited(text: str, columns: Sequence[str], path: Path) -> Rows:
+def table_below(rows: Iterable[list[str]], header: list[str], source: str, start: int) -> Read:
+    """The table of `rows`, which are numbered from `start`. Each is read by itself."""
+    malformed, width = {}, len(header)
+
+    def body() -> Iterator[list[str]]:
+        kept = 0
+        for number, row in enumerate(rows, start):
+            if isinstance(row, Misquoted):
+                malformed[kept] = f"{source} has a quote mark out of place in line {row.line}."
+            elif len(row) > width and filled(row[width:]):
+                malformed[kept] = (
+                    f"Row {number} of {source} has {len(row)} cells, but the header has {width}. "
+                    "Put quotes around a cell that holds the separator."
+                )
+            elif row == header or not row or not (width == 1 or any(map(str.strip, row))):
+                continue
+            kept += 1
+            yield row if len(row) == width else row[:width] + [""] * (width - len(row))
+
+    return _frame_of(body(), [name.strip() for name in header]), malformed
+
+
+def _frame(rows: Iterable[list[str]], columns: Sequence[str], path: Path) -> Read:
+    rows, again = itertools.tee(rows)
+    numbered = ((number, row) for number, row in enumerate(again, start=1) if filled(row))
+    top = list(itertools.islice(numbered, HEADER_WITHIN))
+    del again, numbered  # or the tee would keep every row
+    if not top:
+        return pd.DataFrame(), {}
+    number, header = top[_header_index([row for _, row in top], columns)]
+    below = (row if any(map(str.strip, row)) else [] for row in rows)
+    return table_below(itertools.islice(below, number, None), header, path.name, number + 1)
+
+
+def records(lines: Iterable[str], separator: str) -> Iterator[list[str]]:
+    """The rows of delimited text. A quote mark out of place spoils its own line, and no other."""
     csv.field_size_limit(2**31 - 1)
+    lines, waiting, taken, number = iter(lines), deque[str](), list[str](), 1
 
-    def reader(source: str, separator: str, **options: Any) -> Any:
-        lines = io.StringIO(source, newline="")
-        return csv.reader(lines, delimiter=separator, skipinitialspace=True, **options)
+    def feed() -> Iterator[str]:
+        while line := waiting.popleft() if waiting else next(lines, ""):
+            taken.append(line)
+            yield line
+
+    while True:
+        try:
+            for row in csv.reader(feed(), delimiter=separator, skipinitialspace=True, strict=True):
+                number += len(taken)
+                taken.clear()
+                yield row
+            return
+        except csv.Error:
+            waiting.extendleft(reversed(taken[1:]))
+            row = Misquoted(taken[0].rstrip("\r\n").split(separator))
+            row.line, number = number, number + 1
+            taken.clear()
+            yield row
+
+
+def first_rows(lines: Iterable[str], separator: str) -> Rows:
+    return list(itertools.islice(filter(filled, records(lines, separator)), HEADER_WITHIN))
+
+
+def likely_separator(start: str, columns: Sequence[str]) -> str:
+    """The one that finds `columns` in the start of a file, or else makes most rows alike."""
 
     def fit(separator: str) -> tuple[bool, int]:
-        top = list(
-            itertools.islice(filter(_filled, reader(text[: 2**20], separator)), _HEADER_WITHIN)
-        )
+        top = first_rows(io.StringIO(start, newline=""), separator)
         width = len(top[_header_index(top, columns)]) if top else 0
         alike = sum(len(row) == width for row in top)
-        return any(_has(row, columns) for row in top), alike * (width > 1 and 2 * alike > len(top))
+        return any(has(row, columns) for row in top), alike * (width > 1 and 2 * alike > len(top))
 
-    separator = max(_SEPARATORS, key=fit)
-    strict = reader(text, separator, strict=True)
+    return max(SEPARATORS, key=fit)
+
+
+def _delimited(path: Path, columns: Sequence[str], encoding: str) -> Iterator[list[str]]:
+    def lines() -> Iterator[str]:
+        return text_lines(path, encoding)
+
+    def unquoted() -> Iterator[list[str]]:
+        return csv.reader(lines(), delimiter="\t", skipinitialspace=True, quoting=csv.QUOTE_NONE)
+
+    separator = likely_separator("".join(itertools.islice(lines(), 2000)), columns)
     # Tab-separated files are often written with no quoting, so a text may start with a quote mark.
-    plain = list(reader(text, "\t", quoting=csv.QUOTE_NONE)) if separator == "\t" else []
-    widths = itertools.dropwhile(lambda width: width < 2, map(len, filter(_filled, plain)))
-    unquoted_fits = len(set(widths)) == 1
-    try:
-        rows = list(strict)
-    except csv.Error as error:
-        if unquoted_fits:
-            return plain
-        raise InputError(
-            f"{path} has a quote mark out of place, at or before line {strict.line_num} ({error})."
-        ) from None
-    swallowed = len(rows) < len(plain) and any("\t" in cell for row in rows for cell in row)
-    return plain if unquoted_fits and swallowed else rows
+    if separator == "\t" and any(
+        isinstance(row, Misquoted) or any(map(_SWALLOWED.search, row))
+        for row in records(lines(), separator)
+    ):
+        widths = itertools.dropwhile(lambda width: width < 2, map(len, filter(filled, unquoted())))
+        usual = next(widths, 0)
+        if all(width >= usual for width in widths):  # no cell goes on in the next line
+            return unquoted()
+    return records(lines(), separator)
 
 
 def _cell(value: Any) -> str:
@@ -100,36 +168,96 @@ def _cell(value: Any) -> str:
     return text.encode(errors="replace").decode()
 
 
-def _json_lines(text: str, path: Path) -> pd.DataFrame:
-    records = []
-    for number, line in enumerate(text.split("\n"), start=1):
+def cell_text(value: Any) -> str:
+    """A value as text that does not betray its column's type, which other rows may have decided.
+
+    >>> cell_text(5.0), cell_text(pd.Timestamp("2024-01-31")), cell_text(pd.NA)
+    ('5', '2024-01-31', '')
+    """
+    if isinstance(value, float | np.floating):
+        return "" if value != value else str(value + 0).removesuffix(".0")
+    if value is None or value is pd.NA or value is pd.NaT:
+        return ""
+    if isinstance(value, datetime):
+        return str(value).removesuffix(" 00:00:00")
+    return str(value).encode(errors="replace").decode()
+
+
+def json_objects(lines: Iterable[str], **options: Any) -> Iterator[tuple[int, dict | None]]:
+    """The number of each line that is not blank, and its object, or `None` if it is not one."""
+    for number, line in enumerate(lines, start=1):
         if line.strip():
             try:
-                records.append({name: _cell(value) for name, value in json.loads(line).items()})
-            except (ValueError, AttributeError):
-                raise InputError(f"Line {number} of {path} is not one JSON object.") from None
-    return pd.DataFrame(records, dtype=str).fillna("")
+                content = json.loads(line, **options)
+            except (ValueError, RecursionError):
+                content = None
+            yield number, content if isinstance(content, dict) else None
 
 
-def _sheet(path: Path, columns: Sequence[str]) -> Rows:
+def json_table(
+    objects: Iterable[tuple[int, dict | None]], names: Sequence[str], source: str
+) -> Read:
+    malformed = {}
+
+    def body() -> Iterator[list[str]]:
+        for place, (number, content) in enumerate(objects):
+            if content is None:
+                malformed[place] = f"Line {number} of {source} is not one JSON object."
+            yield [_cell((content or {}).get(name)) for name in names]
+
+    return _frame_of(body(), names), malformed
+
+
+def _json_lines(path: Path, encoding: str) -> Read:
+    def objects() -> Iterator[tuple[int, dict | None]]:
+        return json_objects(text_lines(path, encoding, newline="\n"))
+
+    names = dict.fromkeys(name for _, content in objects() for name in content or {})
+    return json_table(objects(), list(names), path.name)
+
+
+def sheet_rows(path: Path, columns: Sequence[str], text: Callable[[Any], str] = _cell) -> Rows:
     """The first sheet that names `columns`, or else the first sheet."""
     book = pd.read_excel(path, None, header=None, dtype=object, na_filter=False, engine="openpyxl")
-    sheets = [sheet.map(_cell).to_numpy().tolist() for sheet in book.values()]
-    return max(sheets, key=lambda rows: any(_has(row, columns) for row in rows[:_HEADER_WITHIN]))
+    sheets = [[list(map(text, row)) for row in sheet.to_numpy()] for sheet in book.values()]
+    return max(sheets, key=lambda rows: any(has(row, columns) for row in rows[:HEADER_WITHIN]))
 
 
-def _decoded(path: Path, encoding: str) -> str:
+def text_lines(
+    path: Path, encoding: str, *, errors: str = "strict", newline: str = ""
+) -> Iterator[str]:
     try:
-        return path.read_bytes().decode(encoding).removeprefix("\ufeff")
+        with path.open(encoding=encoding, errors=errors, newline=newline) as file:
+            yield next(file, "").removeprefix("\ufeff")
+            yield from file
     except LookupError:
         raise InputError(
             f"encoding {encoding!r} is unknown. Try utf-8, cp1252 or utf-16."
         ) from None
     except UnicodeError:
-        raise InputError(
-            f"{path} is not {encoding} text. Set encoding to the one it was saved in, such as "
-            "cp1252 or utf-16."
-        ) from None
+        raise wrong_encoding(path, encoding) from None
+
+
+def wrong_encoding(path: Path, encoding: str) -> InputError:
+    return InputError(
+        f"{path} is not {encoding} text. Set encoding to the one it was saved in, such as "
+        "cp1252 or utf-16."
+    )
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[str]:
+    """Yields the kind of a table's file, and turns a failure to read it into an `InputError`."""
+    if not path.is_file():
+        raise InputError(f"There is no file {path}.")
+    if (suffix := path.suffix.lower()) not in _KINDS:
+        raise InputError(f"{path} must end in .csv, .tsv, .jsonl, .parquet or .xlsx.")
+    try:
+        yield _KINDS[suffix]
+    except InputError:
+        raise
+    except (OSError, ValueError, KeyError, BadZipFile) as error:
+        raise InputError(f"Cannot read {path} as a {suffix} file: {error}") from None
 
 
 def select_columns(table: pd.DataFrame, columns: Sequence[str], source: object) -> pd.DataFrame:
@@ -146,6 +274,38 @@ def select_columns(table: pd.DataFrame, columns: Sequence[str], source: object) 
     return table.iloc[:, chosen].set_axis(list(columns), axis=1)
 
 
+def _read(path: Path, columns: Sequence[str], encoding: str) -> Read:
+    with reading(path) as kind:
+        if kind == "csv":
+            table, malformed = _frame(_delimited(path, columns, encoding), columns, path)
+        elif kind == "jsonl":
+            table, malformed = _json_lines(path, encoding)
+        elif kind == "xlsx":
+            table, malformed = _frame(sheet_rows(path, columns), columns, path)
+        else:
+            table, malformed = pd.read_parquet(path, dtype_backend="numpy_nullable"), {}
+            table = table.astype("string").fillna("")
+    if not len(table.columns) and malformed:
+        raise InputError(next(iter(malformed.values())))
+    keep = (table != "").any(axis=1).to_numpy(bool, copy=True)
+    keep[list(malformed)] = True
+    if not keep.any():
+        raise InputError(f"{path} has no rows below its header.")
+    places = np.cumsum(keep) - 1
+    table = (table if keep.all() else table[keep]).astype(str).reset_index(drop=True)
+    return table, {int(places[row]): reason for row, reason in malformed.items()}
+
+
+def read_rows(path: str | Path, *, columns: Sequence[str] = (), encoding: str = "utf-8") -> Read:
+    """`read_table`'s table with the malformed rows left in place, and the reason for each by index.
+
+    A malformed row has too many cells or a quote mark out of place, or is not a JSON object. Its
+    cells are whatever could be read.
+    """
+    table, malformed = _read(path := Path(path).expanduser(), columns, encoding)
+    return select_columns(table, columns, path) if columns else table, malformed
+
+
 def read_table(
     path: str | Path, *, columns: Sequence[str] = (), encoding: str = "utf-8"
 ) -> pd.DataFrame:
@@ -155,30 +315,9 @@ def read_table(
     and the separator may be a comma, tab, semicolon or bar. With `columns`, only those are
     returned, and they help to find the header.
     """
-    path = Path(path).expanduser()
-    kind = path.suffix.lower()
-    if not path.is_file():
-        raise InputError(f"There is no file {path}.")
-    try:
-        if kind in (".csv", ".tsv", ".tab", ".txt"):
-            table = _frame(_delimited(_decoded(path, encoding), columns, path), columns, path)
-        elif kind in (".jsonl", ".ndjson"):
-            table = _json_lines(_decoded(path, encoding), path)
-        elif kind == ".parquet":
-            table = (
-                pd.read_parquet(path, dtype_backend="numpy_nullable").astype("string").fillna("")
-            )
-        elif kind == ".xlsx":
-            table = _frame(_sheet(path, columns), columns, path)
-        else:
-            raise InputError(f"{path} must end in .csv, .tsv, .jsonl, .parquet or .xlsx.")
-    except InputError:
-        raise
-    except (OSError, ValueError, KeyError, BadZipFile) as error:
-        raise InputError(f"Cannot read {path} as a {kind} file: {error}") from None
-    table = table[(table != "").any(axis=1)].astype(str).reset_index(drop=True)
-    if table.empty:
-        raise InputError(f"{path} has no rows below its header.")
+    table, malformed = _read(path := Path(path).expanduser(), columns, encoding)
+    if malformed:
+        raise InputError(next(iter(malformed.values())))
     return select_columns(table, columns, path) if columns else table
 
 

@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 from lib.errors import InputError
-from lib.runs.tables import read_table, spreadsheet_safe
+from lib.runs.tables import read_rows, read_table, spreadsheet_safe
 
 ROWS = [['Good, and; "naïve"', "1"], ["NA", "0"], ["two\nlines", ""], ["00501", "1"]]
 CLEAN = pd.DataFrame(ROWS, columns=["text", "label"])
@@ -97,3 +97,32 @@ def test_formulas_are_escaped():
     for text in ("=1+1", "+cmd", "-2+3", "@SUM(A1)", "\tx", " =1"):
         assert spreadsheet_safe(text) == "'" + text
     assert [spreadsheet_safe(value) for value in ("a=b", "-1.5", -1, "")] == ["a=b", "-1.5", -1, ""]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("a.csv", "text,label\nx,1\n\n,\ngood, really,1\ny,0\n", "Row 5 of a.csv has 3 cells"),
+        ("a.csv", 'text,label\nx,1\n"open,1\n"y",0\n', "quote mark out of place in line 3"),
+        ("a.csv", 'text,label\nx,1\n"open,1\ny,0', "quote mark out of place in line 3"),
+        ("a.tsv", 'text\tlabel\nx\t1\n"a" b\tc\t1\ny\t0\n', "Row 3 of a.tsv has 3 cells"),
+        ("a.jsonl", '{"text":"x","label":1}\n{}\n[1]\n{"text":"y","label":0}', "Line 3"),
+        (
+            "a.jsonl",
+            '{"text":"x","label":1}\n' + "[" * 10**5 + '\n{"text":"y","label":0}',
+            "Line 2",
+        ),
+    ],
+    ids=range(6),
+)
+def test_a_malformed_row_stays_in_place_and_spoils_no_other(tmp_path, name, content, cause):
+    (path := tmp_path / name).write_text(content)
+    table, malformed = read_rows(path, columns=["text", "label"])
+    assert list(malformed) == [1] and cause in malformed[1]
+    assert table.drop(index=1).to_numpy().tolist() == [["x", "1"], ["y", "0"]]
+
+
+def test_rows_are_kept_in_order_across_chunks(tmp_path):
+    long = pd.DataFrame({"text": [f"row {i}" for i in range(4500)], "label": "1"})
+    long.to_csv(path := tmp_path / "a.csv", index=False)
+    pd.testing.assert_frame_equal(read_table(path), long)

@@ -1,0 +1,219 @@
+"""Cells as text, numbers and dates, and back.
+
+Whatever is computed for a cell depends on that cell and on a format, and never on another cell.
+A library's guess of a column's type would let one row change how all the others are read.
+"""
+
+import re
+from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from lib.runs.tables import cell_text
+
+__all__: list[str] = []
+
+Floats = NDArray[np.float64]
+
+LARGEST = 1e18  # beyond it, digits are text
+MAX_DECIMALS = 15
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+FIRST_DATE, LAST_DATE = -30_610_224_000, 253_402_300_799  # the years 1000 to 9999, in seconds
+
+# In each list a cell counts for the first entry that reads it. So a later entry gets only the
+# cells that no earlier one can read, and the last with many cells is the column's.
+MARKS = ["0.0", "#,##0.0", "0,0", "#.##0,0", "# ##0.0", "# ##0,0", "#'##0.0"]
+AFFIXES = ["{}", "${}", "€{}", "£{}", "¥{}", "{}%", "{} %", "{}€", "{} €"]
+NUMBER_FORMATS = [affix.format(marks) for affix in AFFIXES for marks in MARKS]
+DAY_FORMATS = [
+    *["%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%m/%d/%Y", "%d/%m/%Y", "%m-%d-%Y", "%d-%m-%Y"],
+    *["%d.%m.%Y", "%m/%d/%y", "%d/%m/%y", "%d.%m.%y", "%d %b %Y", "%d-%b-%Y", "%d-%b-%y"],
+    *["%b %d, %Y", "%d %B %Y", "%B %d, %Y", "%Y-%m"],
+]
+TIME_FORMATS = [
+    *["", " %H:%M", "T%H:%M", " %I:%M %p", " %H:%M:%S", "T%H:%M:%S", " %I:%M:%S %p"],
+    *[" %H:%M%z", "T%H:%M%z", " %H:%M:%S%z", "T%H:%M:%S%z"],
+]
+_NUMBER_FORMAT = re.compile(r"([^\d#]*)(?:#([,. '])##)?(0{1,18})(?:([.,])0)?([^\d#]*)")
+
+
+class Cells(NamedTuple):
+    """A column as its distinct texts, without outer spaces, and each row's place among them."""
+
+    texts: pa.Array
+    index: NDArray[np.int32]
+
+    @classmethod
+    def of(cls, column: pd.Series) -> "Cells":
+        if isinstance(column.dtype, pd.StringDtype) or column.dtype.kind in "iu":
+            texts = pa.array(column).cast(pa.large_string()).fill_null("")
+        elif column.dtype.kind in "fbM":
+            index, distinct = pd.factorize(column, use_na_sentinel=False)
+            texts = pa.array(map(cell_text, distinct.array), pa.large_string()).take(index)
+        else:
+            texts = pa.array([cell_text(value) for value in column.array], pa.large_string())
+        if isinstance(texts, pa.ChunkedArray):
+            texts = texts.combine_chunks()
+        coded = pc.utf8_trim_whitespace(texts).dictionary_encode()
+        return cls(coded.dictionary, coded.indices.to_numpy())
+
+    def count(self, labels: NDArray, size: int) -> NDArray[np.int64]:
+        """The rows with each label below `size`, given one for each text. -1 is not counted."""
+        return np.bincount(labels[self.index] + 1, minlength=size + 1)[1:]
+
+    def position(self, values: Sequence[str]) -> NDArray[np.int64]:
+        """Each text's place in `values`, or -1."""
+        found = pc.index_in(self.texts, pa.array(values, pa.large_string()))
+        return found.fill_null(-1).to_numpy().astype(np.int64)
+
+
+def matches(texts: pa.Array, pattern: str) -> NDArray[np.bool_]:
+    return pc.match_substring_regex(texts, pattern).to_numpy(zero_copy_only=False)
+
+
+class NumberFormat(NamedTuple):
+    """A spelling as spreadsheets write it: `0`, `00000`, `$#,##0.0`, `0,0`, `0.0%`.
+
+    >>> NumberFormat.of("$#,##0.0").write(np.array([-1234.5]), decimals=2)
+    ['-$1,234.50']
+    """
+
+    prefix: str
+    group: str
+    width: int
+    point: str
+    suffix: str
+
+    @classmethod
+    def of(cls, format: str) -> "NumberFormat":
+        if not (found := _NUMBER_FORMAT.fullmatch(format)) or (found[2] or "?") == found[4]:
+            raise ValueError("a number's format looks like 0, 00000, 0,0 or $#,##0.0")
+        prefix, group, zeros, point, suffix = found.groups("")
+        return cls(prefix, group, len(zeros), point or ("," if group == "." else "."), suffix)
+
+    def plain(self, texts: pa.Array) -> pa.Array:
+        """Each text as Python would spell it, or null if it is no number in this format."""
+        for old, new in (("−", "-"), ("\xa0", " "), ("\u202f", " ")):
+            texts = pc.replace_substring(texts, old, new)
+        prefix, group, point, suffix = (
+            "".join(f"\\x{{{ord(mark):x}}}" for mark in part)
+            for part in (self.prefix, self.group, self.point, self.suffix)
+        )
+        whole = rf"\d+|[1-9]\d{{0,2}}({group}\d{{3}})+" if group else r"\d+"
+        digits = rf"(({whole})({point}\d*)?|{point}\d+)([eE][-+]?\d{{1,3}})?"
+        pattern = rf"^([-+]?({prefix})?|{prefix}[-+]){digits}({suffix})?$"
+        texts = pc.if_else(pc.match_substring_regex(texts, pattern), texts, None)
+        for old in filter(None, (self.prefix, self.suffix, self.group)):
+            texts = pc.replace_substring(texts, old, "")
+        return texts if self.point == "." else pc.replace_substring(texts, self.point, ".")
+
+    def read(self, texts: pa.Array) -> Floats:
+        """NaN for whatever is no number in this format, `inf` among them."""
+        numbers = self.plain(texts).cast(pa.float64()).to_numpy(zero_copy_only=False)
+        return np.where(np.isfinite(numbers), numbers, np.nan)
+
+    def write(self, numbers: Floats, *, decimals: int) -> list[str]:
+        width = self.width + (decimals + 1 if decimals else 0)
+        spell = f"{{:z0{width}{',' * bool(self.group)}.{decimals}f}}".format
+        texts = list(map(spell, numbers.tolist()))
+        if (self.prefix, self.group, self.point, self.suffix) == ("", "", ".", ""):
+            return texts
+        marks = str.maketrans({",": self.group, ".": self.point})
+        return [
+            "-" * text.startswith("-")
+            + f"{self.prefix}{text.lstrip('-').translate(marks)}{self.suffix}"
+            for text in texts
+        ]
+
+
+def number_spellings(texts: pa.Array) -> tuple[NDArray, NDArray]:
+    """Each text's first format in `NUMBER_FORMATS` and its digits, or -1 twice if it has none.
+
+    The digits are the number of decimals, or `MAX_DECIMALS` plus the width of a padded integer.
+    """
+    formats, digits = np.full((2, len(texts)), -1)
+    left = np.flatnonzero(matches(texts, r"^[-−+$€£¥]*[.,]?\d[-+\d.,'eE \x{a0}\x{202f}]*[%€]?$"))
+    for i, format in enumerate(NUMBER_FORMATS):
+        if not len(left):
+            break
+        spelling = NumberFormat.of(format)
+        marked = left
+        if affix := spelling.prefix + spelling.suffix.strip():
+            marked = left[matches(texts.take(left), f"[{affix}]")]
+        plain = spelling.plain(texts.take(marked))
+        good = plain.is_valid().to_numpy(zero_copy_only=False)
+        plain, read = plain.filter(good), marked[good]
+        length, point = pc.binary_length(plain).to_numpy(), pc.find_substring(plain, ".").to_numpy()
+        found = np.where(point < 0, 0, np.minimum(length - point - 1, MAX_DECIMALS))
+        found[matches(plain, "[eE]-")] = MAX_DECIMALS
+        found[matches(plain, r"[eE]\+?\d")] = 0
+        padded = matches(plain, r"^0\d{1,17}$")
+        formats[read], digits[read] = i, np.where(padded, MAX_DECIMALS + length, found)
+        left = left[formats[left] < 0]
+    return formats, digits
+
+
+def _strptime(texts: pa.Array, format: str) -> Floats:
+    stamps = pc.strptime(texts, format, "s", error_is_null=True).cast(pa.int64())
+    seconds = stamps.to_numpy(zero_copy_only=False).astype(float)
+    return np.where((seconds >= FIRST_DATE) & (seconds <= LAST_DATE), seconds, np.nan)
+
+
+def _first_reading(texts: pa.Array, formats: Sequence[str]) -> tuple[NDArray, Floats]:
+    coded = texts.dictionary_encode()
+    which, seconds = np.full(len(coded.dictionary), -1), np.full(len(coded.dictionary), np.nan)
+    for i, format in enumerate(formats):
+        left = np.flatnonzero(which < 0)
+        part = coded.dictionary.take(left)
+        seconds[left] = _strptime(part, format)
+        if "%b" in format:  # strptime takes a month's full name for its short one
+            seconds[left[matches(part, "[A-Za-z]{4}")]] = np.nan
+        which[left[~np.isnan(seconds[left])]] = i
+    index = coded.indices.to_numpy()
+    return which[index], seconds[index]
+
+
+def date_spellings(texts: pa.Array, days: Sequence[str] = DAY_FORMATS) -> tuple[NDArray, ...]:
+    """Each text's first format in `days` and in `TIME_FORMATS`, and its seconds since 1970.
+
+    They are -1, -1 and NaN for a text that is no date. A time with no zone is taken as UTC.
+    """
+    (day, time), seconds = np.full((2, len(texts)), -1), np.full(len(texts), np.nan)
+    shape = r"^(\d{1,4}[-/. ]\w{1,9}[-/. ]|\pL{3,9} \d\d?, )\d{1,4}([ T]\d\d?:.{2,30})?$"
+    maybe = np.flatnonzero(matches(texts, shape + r"|^\d{4}-\d\d$"))
+    parts = pc.extract_regex(texts.take(maybe), r"^(?P<day>.*?)(?P<time>[ T]\d\d?:.*)?$")
+    clock = pc.replace_substring_regex(parts.field("time"), r"[.,]\d+", "")
+    clock = pc.replace_substring_regex(clock, r" ?(UTC|GMT|Z)$", "+0000")
+    clock = pc.replace_substring_regex(clock, "^", "1970-01-01", max_replacements=1)
+    days_read, midnight = _first_reading(parts.field("day"), days)
+    times_read, later = _first_reading(clock, ["%Y-%m-%d" + format for format in TIME_FORMATS])
+    good = (days_read >= 0) & (times_read >= 0)
+    day[maybe[good]], time[maybe[good]] = days_read[good], times_read[good]
+    seconds[maybe] = midnight + later
+    return day, time, seconds
+
+
+def read_dates(texts: pa.Array, format: str) -> Floats:
+    """Seconds since 1970, by `format` or else by any known one, and NaN for the rest."""
+    seconds = _strptime(texts, format)
+    left = np.flatnonzero(np.isnan(seconds))
+    days = sorted(DAY_FORMATS, key=lambda day: not format.startswith(day))
+    seconds[left] = date_spellings(texts.take(left), days)[2]
+    return seconds
+
+
+def write_dates(seconds: Floats, format: str) -> list[str]:
+    """The dates in UTC.
+
+    >>> write_dates(np.array([86_400.0]), "%d/%m/%Y %H:%M%z")
+    ['02/01/1970 00:00+00:00']
+    """
+    format, (distinct, index) = format.replace("%z", "+00:00"), np.unique_inverse(seconds)
+    texts: Any = [(EPOCH + timedelta(seconds=s)).strftime(format) for s in distinct.tolist()]
+    return np.array(texts, object)[index].tolist()

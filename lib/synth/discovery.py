@@ -1,0 +1,340 @@
+"""Completing a schema privately: kinds, spellings, common values, ranges and empty cells.
+
+Each step asks one question of all the columns that need it. A row adds at most 1 to one count of
+each histogram, and which count follows from the row and from earlier answers (`thm-discovery`).
+All the rest is post-processing: its constants bear on quality, and not on privacy.
+"""
+
+import math
+import re
+from collections.abc import Mapping
+from typing import TypeVar
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+from scipy.special import ndtri
+
+from lib.synth import cells as spelling
+from lib.synth.cells import Cells, Floats
+from lib.synth.curator import Curator
+from lib.synth.schema import DAY, FEW, MAX_VALUES, Column, Schema, cuts
+
+__all__: list[str] = []
+
+Key = TypeVar("Key")
+
+_IDENTIFIER = re.compile(
+    r"(?i:(^|[\W_])(id|uuid|guid|ssn|phone|telephone|mobile|passport|iban|mrn)"
+    r"([\W_]?(no|nr|num|number))?$|(account|card|customer|patient)[\W_]?(no|nr|num|number)$)"
+    r"|[a-z](Id|ID)$|^Unnamed: \d+$"
+)
+
+
+def threshold(*, sigma: float, delta: float, new_keys: int, most: int) -> int:
+    """A noisy count that some one of `new_keys` counts reaches with chance at most `delta`.
+
+    A bound (`lem-threshold`), for counts of at most `most` under discrete Gaussian noise.
+
+    >>> threshold(sigma=10, delta=1e-6, new_keys=1, most=1)
+    50
+    """
+    return most + 1 + math.ceil(sigma * max(0.0, -ndtri(delta / new_keys)) * (1 + 1e-9))
+
+
+def common_values(
+    columns: Mapping[str, Cells], curator: Curator, *, rho: float, delta: float, skip: int
+) -> tuple[dict[str, dict[str, int]], int]:
+    """Each column's common texts with their noisy counts, and the count that it took.
+
+    It costs (`rho`, `delta`) (`thm-thresholding`). `skip` is taken off every count first, so that
+    a million texts that occur once need no noise. It must not depend on the data.
+    """
+    keys, counts = [], []
+    for name, cells in columns.items():
+        excess = np.bincount(cells.index, minlength=len(cells.texts)) - skip
+        listed = np.flatnonzero((excess > 0) & (cells.position([""]) < 0))
+        listed = listed[pc.sort_indices(cells.texts.take(listed)).to_numpy()]
+        keys += [(name, text) for text in cells.texts.take(listed).to_pylist()]
+        counts += excess[listed].tolist()
+    noisy, sigma = curator.measure(
+        "common values", counts, rho=rho, sensitivity=math.sqrt(len(columns)), delta=delta
+    )
+    rows = curator.rows_per_person
+    bar = threshold(sigma=sigma, delta=delta, new_keys=rows * len(columns), most=rows)
+    found: dict[str, dict[str, int]] = {name: {} for name in columns}
+    for i in np.argsort(-noisy, kind="stable"):  # by noisy count, then by spelling: not by row
+        if noisy[i] >= bar:
+            found[keys[i][0]][keys[i][1]] = int(noisy[i]) + skip
+    return found, bar + skip
+
+
+def heavy_span(noisy: NDArray, *, toll: float, bar: float) -> slice | None:
+    """From the first to the last run of counts that sums to `bar`, after a `toll` on each."""
+    first, last, start, total, best = None, 0, 0, 0.0, 0.0
+    for i, count in enumerate(noisy):
+        if total <= 0:
+            start, total, best = i, 0.0, 0.0
+        total += count - toll
+        if total > max(best, bar):
+            first, last, best = start if first is None else first, i, total
+        elif best and total < best - bar:
+            total = 0.0
+    return None if first is None else slice(first, last + 1)
+
+
+def _first_edges(column: Column, listed: Floats, *, coarse: bool) -> Floats:
+    """A grid that holds any column: round numbers of every size, or periods of ten years."""
+    if column.kind == "date":
+        years = np.array([*range(1000, 1900, 100), *range(1900, 2100, 10), 2100, 2200, 9999])
+        edges = (years - 1970).astype("datetime64[Y]").astype("datetime64[D]").astype(float) * DAY
+    else:
+        powers = 10.0 ** np.arange(-(column.decimals or 0), 19)
+        sizes = np.outer(powers, [1] if coarse else [1, 2, 5]).ravel()
+        edges = np.array([*-sizes, 0, *sizes]).clip(-spelling.LARGEST, spelling.LARGEST)
+        if len(listed) > 2 and np.ptp(listed) < np.abs(listed).min() / 4:  # the rest may be near
+            near = listed.min() - 1.5 * np.ptp(listed), listed.max() + 1.5 * np.ptp(listed)
+            edges = np.append(edges[(edges < near[0]) | (edges > near[1])], near)
+            edges = edges.clip(-spelling.LARGEST, spelling.LARGEST)
+    low = -np.inf if column.min is None else column.number(column.min)
+    high = np.inf if column.max is None else column.number(column.max) + column.step
+    return np.unique(column.snap(np.clip(edges, low, high)))
+
+
+def _refined(column: Column, edges: Floats, mass: NDArray, sigma: float, last: bool) -> Floats:
+    """Light bins merged and heavy ones split, into as many as the noise leaves worth having."""
+    mass = np.maximum(mass, 1)
+    light = max(2 * sigma, mass.sum() / 100)
+    heavy = max(6 * sigma, mass.sum() / 12) * (1.5 if last else 1)
+    kept, gathered = [edges[0]], 0.0
+    for i, count in enumerate(mass):
+        gathered += count
+        outer = i in (0, len(mass) - 1) and not last  # halve the ends, to find where they are
+        if count > light:
+            pieces = max(2 * count / heavy, 3 * (outer and count > 5 * sigma), 1)
+            step = DAY if column.kind == "date" and np.diff(edges)[i] > DAY else column.step
+            parts = cuts(edges[i], edges[i + 1], pieces=pieces, step=step)
+            kept += list(parts if pieces >= 2 else edges[i : i + 2])
+        if gathered > light:
+            kept.append(edges[i + 1])
+            gathered = 0.0
+    edges = np.unique(column.snap([*kept, edges[-1]]))
+    while len(edges) > 2 * FEW:
+        edges = np.append(edges[:-1:2], edges[-1])
+    return edges
+
+
+def _trimmed(column: Column, edges: Floats) -> Floats:
+    """The outer bins cut short. They hold a thin tail, which a uniform draw would exaggerate."""
+    if len(edges) < 6:
+        return edges
+    inner, least = edges[1:-1], (edges[-2] - edges[1]) / 4
+    low = max(edges[0], inner[0] - max(2 * (inner[1] - inner[0]), least))
+    high = min(edges[-1], inner[-1] + max(2 * (inner[-1] - inner[-2]), least))
+    return np.unique(column.snap([low, *inner, high]))
+
+
+class Discovery:
+    """Fills in `schema`, and keeps in `notes` why a column was dropped or needs a look."""
+
+    def __init__(self, cells: Mapping[str, Cells], schema: Schema, curator: Curator) -> None:
+        self.cells, self.curator, self.budget = cells, curator, curator.ledger.rho_left
+        self.schema = {name: column.model_copy() for name, column in schema.items()}
+        self.notes: dict[str, str] = {}
+        self.n, self.bar = 0.0, 0  # the noisy row count, and the count that a value needed
+        self._guessed: set[str] = set()
+        self._empty: set[str] = set()
+
+    def _columns(self, *kinds: str | None) -> Schema:
+        return {name: column for name, column in self.schema.items() if column.kind in kinds}
+
+    def _rho(self, histograms: int, *, noise: float, share: float) -> float:
+        """What brings the noise down to `noise` times the rows, but at most `share` of it all."""
+        wanted = histograms * self.curator.rows_per_person**2 / (2 * (noise * self.n) ** 2)
+        return min(max(wanted, share / 20 * self.budget), share * self.budget)
+
+    def _measure(
+        self, what: str, histograms: Mapping[Key, NDArray], *, noise: float, share: float
+    ) -> tuple[dict[Key, NDArray], float]:
+        if not histograms:
+            return {}, 0.0
+        rho = self._rho(len(histograms), noise=noise, share=share)
+        counts = list(histograms.values())
+        noisy, sigma = self.curator.measure(
+            what, np.concatenate(counts), rho=rho, sensitivity=math.sqrt(len(counts))
+        )
+        parts = np.split(noisy, np.cumsum([len(part) for part in counts])[:-1])
+        return dict(zip(histograms, parts, strict=True)), max(sigma, 1.0)
+
+    def _drop(self, name: str, reason: str) -> None:
+        self.schema[name], self.notes[name] = Column(kind="drop"), reason
+
+    def run(self, n_rows: int) -> Schema:
+        if any(map(missing, self.schema.values())):
+            noisy, sigma = self.curator.measure("row count", [n_rows], rho=self.budget / 200)
+            self.n = max(float(noisy[0]), sigma, 1.0)
+            self.kinds()
+            self.spellings()
+            self.values()
+            self.ranges()
+            self.empties()
+        for name, column in self.schema.items():
+            if column.kind != "drop" and not column.size:
+                self._drop(name, "the schema allows it no value")
+        return self.schema
+
+    def kinds(self) -> None:
+        counts = {}
+        for name in self._columns(None):
+            cells = self.cells[name]
+            labels = np.where(spelling.date_spellings(cells.texts)[0] >= 0, 2, 0)
+            labels[spelling.number_spellings(cells.texts)[0] >= 0] = 1
+            labels[cells.position([""]) == 0] = 3
+            counts[name] = cells.count(labels, 4)
+        noisy, sigma = self._measure("kinds", counts, noise=0.01, share=0.05)
+        for name, (words, numbers, dates, empty) in noisy.items():
+            column, most = self.schema[name], max(numbers, dates)
+            column.kind = "category"
+            if most > max(2 * sigma, min(words, 4 * sigma + words / 4)):
+                column.kind = "date" if dates > numbers else "float"
+                self._guessed.add(name)
+            elif empty > max(5 * sigma, 0.9 * self.n) and words < 3 * sigma:
+                self._empty.add(name)
+
+    def spellings(self) -> None:
+        counts: dict[tuple[str, str], NDArray] = {}
+        for name, column in self._columns("integer", "float", "date").items():
+            cells = self.cells[name]
+            if column.kind == "date" and column.format is None:
+                day, time, _ = spelling.date_spellings(cells.texts)
+                counts[name, "day"] = cells.count(day, len(spelling.DAY_FORMATS))
+                counts[name, "time"] = cells.count(time, len(spelling.TIME_FORMATS))
+            elif column.kind != "date" and {"format", "decimals"} & set(missing(column)):
+                formats, digits = spelling.number_spellings(cells.texts)
+                counts[name, "format"] = cells.count(formats, len(spelling.NUMBER_FORMATS))
+                counts[name, "digits"] = cells.count(digits, spelling.MAX_DECIMALS + 19)
+        noisy, sigma = self._measure("spellings", counts, noise=0.005, share=0.06)
+
+        def last(counts: NDArray, default: int, bar: float = 4.5) -> int:
+            """The last entry that is clearly there, else the largest if it is probably there."""
+            clear = np.flatnonzero(counts > max(bar * sigma, counts.max() / 50))
+            likely = int(counts.argmax()) if counts.max() > (bar - 1.2) * sigma else default
+            return int(clear[-1]) if len(clear) else likely
+
+        for name in dict.fromkeys(name for name, _ in noisy):
+            column = self.schema[name]
+            if column.kind == "date":
+                day = spelling.DAY_FORMATS[last(noisy[name, "day"], 0, 4)]
+                if day[1] == "m":
+                    self.notes[name] = "read as month before day; if that is wrong, give its format"
+                time = spelling.TIME_FORMATS[last(noisy[name, "time"], 0)]
+                ends = [column.number(e) for e in (column.min, *(column.bins or [])) if e]
+                column.format = day + (time or " %H:%M:%S" * any(end % DAY for end in ends))
+                continue
+            places, widths = np.split(noisy[name, "digits"], [spelling.MAX_DECIMALS + 1])
+            if column.kind == "float" and column.decimals is None:
+                guessed = name in self._guessed
+                column.decimals = max(last(places, 0 if guessed else 2, 4), column.least_decimals)
+                if guessed and not column.decimals:
+                    column.kind, column.decimals = "integer", None
+            if column.format is None:
+                column.format = spelling.NUMBER_FORMATS[last(noisy[name, "format"], 0, 5.5)]
+                if column.kind == "integer":
+                    width = 1 + int(widths.argmax()) if widths.max() > 4.5 * sigma else 1
+                    column.format = re.sub("0[.,]0", "0" * width, column.format)
+
+    def values(self) -> None:
+        asked = {n: self.cells[n] for n, c in self.schema.items() if "values" in missing(c)}
+        if not asked:
+            return
+        found, self.bar = common_values(
+            asked,
+            self.curator,
+            rho=self._rho(len(asked), noise=0.001, share=0.3 if self.n < 20_000 else 0.2),
+            delta=self.curator.ledger.threshold_delta,
+            skip=int(self.n // 5000),
+        )
+        for name, counts in found.items():
+            column, texts = self.schema[name], list(counts)
+            if column.kind == "category":
+                column.values = texts[:MAX_VALUES]
+                if not texts and name in self._empty:
+                    column.nullable = True
+                elif not texts:
+                    self._drop(name, "no value is common: identifiers, free text or too few rows")
+                continue
+            numbers = column.read(pa.array(texts, pa.string()))
+            low = -np.inf if column.min is None else column.number(column.min)
+            high = np.inf if column.max is None else column.number(column.max)
+            shares = np.array(list(counts.values())) / self.n
+            points = numbers[~np.isnan(numbers)]
+            scattered = len(points) > FEW and np.ptp(points) > 4 * len(points) * column.step
+            discrete = shares.sum() > 0.5 and (len(points) <= FEW or scattered)
+            wanted = (discrete | np.isnan(numbers) | (shares > 0.04)) & ~(numbers < low)
+            wanted &= ~(numbers > high)
+            column.values = np.array(texts, object)[wanted][: MAX_VALUES - 2 * FEW].tolist()
+            if column.kind == "integer" and _IDENTIFIER.search(name) and shares.sum() < 0.5:
+                self._drop(name, "an identifier, by its name and since few values are common")
+
+    def ranges(self) -> None:
+        columns = {n: c for n, c in self.schema.items() if "bins" in missing(c)}
+        if not columns:
+            return
+        rho = self._rho(len(columns), noise=0.002, share=0.09)
+        coarse = self.n < 25 * self.curator.sigma(rho=rho, sensitivity=math.sqrt(len(columns)))
+        edges, numbers = {}, {}
+        for name, column in columns.items():
+            listed = column.points[~np.isnan(column.points)]
+            edges[name] = _first_edges(column, listed, coarse=coarse)
+            numbers[name] = column.read(self.cells[name].texts)
+            numbers[name][np.isin(numbers[name], listed)] = np.nan
+            column.bins, column.min, column.max = [], None, None
+            if len(edges[name]) < 2:
+                del edges[name]
+        for look, share in enumerate((0.09, 0.03, 0.03)):
+            counts = {}
+            for name, grid in edges.items():
+                labels = np.searchsorted(grid[1:-1], numbers[name], "right")
+                outside = ~((numbers[name] >= grid[0]) & (numbers[name] < grid[-1]))
+                counts[name] = self.cells[name].count(np.where(outside, -1, labels), len(grid) - 1)
+            what = f"ranges, look {look + 1}"
+            noisy, sigma = self._measure(what, counts, noise=0.002, share=share)
+            for name, mass in noisy.items():
+                toll, bar = (0.5, 2) if look else (1.25, 3 if coarse else 3.5)
+                span = heavy_span(mass, toll=toll * sigma, bar=bar * sigma)
+                if span is None:
+                    del edges[name]
+                    continue
+                grid, column = edges[name][span.start : span.stop + 1], columns[name]
+                edges[name] = _refined(column, grid, mass[span], sigma, last=look == 2)
+                column.bins = [column.end(edge) for edge in _trimmed(column, edges[name])]
+        for name, column in columns.items():
+            if not column.bins and not column.values:
+                self._drop(name, "too few rows to find its range")
+
+    def empties(self) -> None:
+        counts = {
+            name: self.cells[name].count(np.where(column.place(self.cells[name]) < 0, 0, -1), 1)
+            for name, column in self.schema.items()
+            if "nullable" in missing(column)
+        }
+        noisy, sigma = self._measure("empty cells", counts, noise=0.004, share=0.06)
+        for name, (count,) in noisy.items():
+            self.schema[name].nullable = bool(count > 3.5 * sigma)
+
+
+def missing(column: Column) -> list[str]:
+    """The facts that are still to be found. A column with none costs nothing."""
+    if column.kind == "drop":
+        return []
+    number = column.kind != "category"
+    needs = {
+        "kind": column.kind is None,
+        "values": column.values is None and not column.ranged,
+        "bins": number and not column.ranged,
+        "decimals": column.kind == "float" and column.decimals is None,
+        "format": number and column.format is None,
+        "nullable": column.nullable is None,
+    }
+    return [fact for fact, needed in needs.items() if needed]
