@@ -1,0 +1,193 @@
+"""Reading a private table, where the column names will be published and no one row has a say.
+
+`read_table` guesses freely at a header and stops at a bad row. Here a wrong guess would publish a
+person's row as the column names, and stopping would let one row decide whether there is a release.
+"""
+
+import io
+import itertools
+import statistics
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from lib.errors import InputError
+from lib.runs import tables
+from lib.runs.tables import Read, Rows, filled, first_rows, has
+from lib.synth.cells import date_spellings, matches, number_spellings
+
+__all__: list[str] = []
+
+_ENOUGH = 10  # rows that must agree before they count for anything
+
+
+def _is_title(top: Rows) -> bool:
+    """Whether the first row is at most half as full as most of those below it."""
+    return len(top) > 1 and 2 * filled(top[0]) <= statistics.median_low(map(filled, top[1:]))
+
+
+def _below_title(top: Rows, named: Sequence[str], path: Path) -> int:
+    """The header's place under a title. It must be named by the user, or unlike the rows."""
+    usual = statistics.median_low(map(filled, top[1:]))
+    place = next(i for i, row in enumerate(top) if 2 * filled(row) > usual)
+    header, rows = top[place], top[place + 1 :]
+
+    def has_digit(row: list[str], j: int) -> bool:
+        return j < len(row) and any(map(str.isdigit, row[j]))
+
+    unlike = len(rows) >= _ENOUGH and any(
+        header[j].strip()
+        and not has_digit(header, j)
+        and sum(has_digit(row, j) for row in rows) > 0.9 * len(rows)
+        for j in range(len(header))
+    )
+    if not (unlike or (has(header, named) and not has(top[0], named))):
+        raise InputError(
+            f"Most rows of {path} have more cells than its first line, {top[0][0][:40]!r}. If that "
+            "is a title, delete it, or name a column in the schema. If it is the header, put "
+            "quotes around each cell that holds a separator."
+        )
+    return place
+
+
+def _require_names(header: Sequence[str], named: Sequence[str], path: Path) -> None:
+    """Refuse a header that is more likely somebody's row."""
+    names = pa.array([name.strip() for name in header], pa.large_string())
+    values = (number_spellings(names)[0] >= 0) | (date_spellings(names)[0] >= 0)
+    values |= matches(names, r"\S@\S+\.\S")
+    counted = names.to_pylist() == [str(i) for i in range(len(names))]
+    for name in names.filter(values).to_pylist():
+        if name not in named and not counted:
+            raise InputError(
+                f"The header of {path} holds {name[:40]!r}, which looks like a value, and column "
+                "names are published. Add a line of names, or list that column in the schema."
+            )
+
+
+def _layout(start: str, named: Sequence[str]) -> tuple[str, Rows]:
+    """The separator and the first rows. The first line decides, unless it is a title."""
+    tops = {s: first_rows(io.StringIO(start, newline=""), s) for s in tables.SEPARATORS}
+    separator = max(
+        tops, key=lambda s: (has(tops[s][0], named), len(tops[s][0])) if tops[s] else ()
+    )
+    widths = [len(row) for row in tops[separator]]
+    if widths and (widths[0] < 2 or (len(widths) > _ENOUGH and statistics.median(widths) < 2)):
+        likely = tables.likely_separator(start, named)
+        separator = likely if _is_title(tops[likely]) else separator
+    return separator, tops[separator]
+
+
+def _grid(
+    rows: Iterator[list[str]],
+    top: Rows,
+    named: Sequence[str],
+    path: Path,
+    check: Callable[[list[str]], object],
+) -> Read:
+    if not top:
+        return pd.DataFrame(), {}
+    header = top[_below_title(top, named, path) if _is_title(top) else 0]
+    _require_names(header, named, path)
+    check([name.strip() for name in header if name.strip()])
+    number = next(number for number, row in enumerate(rows, start=1) if row == header)
+    return tables.table_below(rows, header, path.name, number + 1)
+
+
+def _json_lines(
+    path: Path, encoding: str, named: Sequence[str], check: Callable[[list[str]], object]
+) -> tuple[Read, int]:
+    """The columns are the keys of most lines, and those that the user named."""
+
+    def objects() -> Iterator[tuple[int, dict | None]]:
+        lines = tables.text_lines(path, encoding, errors="replace", newline="\n")
+        return tables.json_objects(lines, parse_float=str, parse_int=str)
+
+    orders = Counter(tuple(content) for _, content in objects() if content)
+    keys: Counter[str] = Counter()
+    for order, count in orders.items():
+        keys.update(dict.fromkeys(order, count))
+    usual = {key for key, count in keys.items() if 2 * count > orders.total()}
+    names = [key for order, count in orders.items() if 2 * count > orders.total() for key in order]
+    names += sorted(usual - set(names))
+    names += [name for name in dict.fromkeys(named) if not has(names, [name])]
+    check(names)
+    return tables.json_table(objects(), names, path.name), len(keys.keys() - set(names))
+
+
+def read_private(
+    source: str | Path,
+    *,
+    named: Sequence[str] = (),
+    encoding: str = "utf-8",
+    check: Callable[[list[str]], object] = len,
+) -> tuple[pd.DataFrame, list[str]]:
+    """A file's well-formed rows, and warnings that are for the data holder alone.
+
+    `named` are columns that the user has named. `check` is given the column names before the rows
+    are read, and may refuse them.
+    """
+    path, warnings = Path(source).expanduser(), []
+    with tables.reading(path) as kind:
+        if kind == "parquet":
+            check(pq.read_schema(path).empty_table().to_pandas().columns.astype(str).tolist())
+            table, malformed = pd.read_parquet(path, dtype_backend="numpy_nullable"), {}
+            table = table.reset_index(drop=True).rename(columns=str)
+        elif kind == "xlsx":
+            rows = tables.sheet_rows(path, named, tables.cell_text)
+            top = list(itertools.islice(filter(filled, rows), tables.HEADER_WITHIN))
+            table, malformed = _grid(iter(rows), top, named, path, check)
+        else:
+            lines = tables.text_lines(path, encoding, errors="replace")
+            start = list(itertools.islice(lines, 2000))
+            first = next((line for line in start if line.strip()), "")
+            if "\0" in first or (kind == "csv" and "\ufffd" in first):
+                raise tables.wrong_encoding(path, encoding)
+            if kind == "jsonl":
+                (table, malformed), rare = _json_lines(path, encoding, named, check)
+                if rare:
+                    warnings.append(
+                        f"{rare:,} keys that most lines lack were left out, since a key is "
+                        "published as a column name. Name one in the schema to keep it."
+                    )
+            else:
+                start = start[1:] if start[:1] and start[0].startswith("sep=") else start
+                separator, top = _layout("".join(start), named)
+                records = tables.records(itertools.chain(start, lines), separator)
+                table, malformed = _grid(records, top, named, path, check)
+    if not len(table) or not len(table.columns):
+        raise InputError(f"{path} has no rows below its header.")
+    if malformed:
+        first = next(iter(malformed.values()))
+        if len(malformed) >= max(_ENOUGH, len(table) / 2):
+            raise InputError(f"Most rows are malformed. {first}")
+        warnings.append(f"Malformed rows were left out: {len(malformed):,}. {first}")
+        table = table.drop(index=list(malformed)).reset_index(drop=True)
+    if "" in table:
+        warnings.append("A column with no name in the header was left out.")
+        table = table.drop(columns="")
+    return table, warnings + _doubts(table, kind)
+
+
+def _doubts(table: pd.DataFrame, kind: str) -> list[str]:
+    warnings = []
+    for name, column in table.items() if kind != "parquet" else ():
+        if kind != "jsonl" and (column == name).sum() > max(1, len(table) / 100):
+            warnings.append(
+                f"The column name {name!r} is also a value in that column. If the file has no "
+                "header, its first row is being published as the column names: do not release."
+            )
+        if damaged := column.str.contains("\ufffd", regex=False).sum():
+            warnings.append(
+                f"{damaged:,} cells of {name!r} have a character that could not be decoded. Set "
+                "encoding to the one the file was saved in, such as cp1252."
+            )
+        if kind == "csv" and (long := column.str.contains("\n", regex=False).sum()):
+            warnings.append(
+                f"{long:,} cells of {name!r} run over several lines. Check that none is a pair of "
+                "stray quote marks with other people's rows between them."
+            )
+    return warnings
