@@ -21,6 +21,7 @@ TABLES = ("members", "non_members", "synthetic")
 MAX_BYTES = 300_000_000
 MAX_ROWS = 1_000_000
 MAX_COLUMNS = 200
+MAX_CELLS = 30_000_000
 
 
 def listed(names: Sequence[str]) -> str:
@@ -42,10 +43,10 @@ def _read(role: str, name: str, encoding: str) -> pd.DataFrame:
     if path.is_file() and path.stat().st_size > MAX_BYTES:
         raise InputError(f"{name} is over the limit of {MAX_BYTES // 10**6} MB for {role}.")
     table = read_table(path, encoding=encoding)
-    if len(table) > MAX_ROWS or table.shape[1] > MAX_COLUMNS:
+    if len(table) > MAX_ROWS or table.shape[1] > MAX_COLUMNS or table.size > MAX_CELLS:
         raise InputError(
             f"{name} has {len(table):,} rows and {table.shape[1]:,} columns; the limits are "
-            f"{MAX_ROWS:,} and {MAX_COLUMNS}."
+            f"{MAX_ROWS:,} rows, {MAX_COLUMNS} columns and {MAX_CELLS:,} cells."
         )
     if len(twice := table.columns[table.columns.duplicated() & (table.columns != "")]):
         raise InputError(f"{name} has more than one column {twice[0]!r}.")
@@ -145,6 +146,6 @@ def audit_warnings(audit: Audit) -> list[str]:
     ):
         warnings.append(
             f"The tables are large, so the distance and density-ratio attacks scored a sample of "
-            f"{scored:,} real rows. Copies were looked for among all of them."
+            f"{scored:,} real rows. Copies were looked for among all the rows."
         )
     return warnings
