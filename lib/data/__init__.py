@@ -3,6 +3,7 @@
 from lib.data.loaders import (
     load_adult,
     load_ag_news,
+    load_bank,
     load_counterfitted,
     load_glove,
     load_imdb,
@@ -12,6 +13,7 @@ from lib.data.loaders import (
 __all__ = [
     "load_adult",
     "load_ag_news",
+    "load_bank",
     "load_counterfitted",
     "load_glove",
     "load_imdb",

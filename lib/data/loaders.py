@@ -2,6 +2,8 @@
 
 import csv
 import gzip
+import hashlib
+import io
 import json
 import zipfile
 from functools import cache
@@ -11,7 +13,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from lib.data.sources import EMBEDDED, data_folder, paper_file
+from lib.data.sources import BANK_CHECKSUM, EMBEDDED, data_folder, paper_file
 from lib.errors import InputError
 
 __all__: list[str] = []
@@ -139,3 +141,22 @@ def load_adult(profile: str = "quick") -> tuple[pd.DataFrame, pd.DataFrame]:
         return rows.drop(columns="fnlwgt").assign(income=rows["income"].str.rstrip("."))
 
     return read("data"), read("test")
+
+
+def load_bank(profile: str = "paper") -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Training and test rows of the bank marketing table (Moro et al., 2014). The outcome is `y`.
+
+    It is the published sample of 4,119 calls, 1,000 of them held out for testing.
+    """
+    _require_paper(profile, "The bank marketing table")
+    if (extracted := data_folder() / "bank/bank-additional.csv").exists():
+        content = extracted.read_bytes()
+    else:
+        path = paper_file("bank/bank-additional.zip")
+        try:
+            content = zipfile.Path(path, "bank-additional/bank-additional.csv").read_bytes()
+        except (OSError, KeyError, zipfile.BadZipFile):
+            content = b""
+        if hashlib.sha256(content).hexdigest() != BANK_CHECKSUM:
+            raise InputError(f"{path} does not hold the published table: its checksum is wrong.")
+    return _split(pd.read_csv(io.BytesIO(content), sep=";"), n_test=1000)

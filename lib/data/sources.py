@@ -16,6 +16,7 @@ _IMDB = f"{_HUB}/stanfordnlp/imdb/resolve/e6281661ce1c48d982bc483cf8a173c1bbeb5d
 _NEWS = f"{_HUB}/fancyzhx/ag_news/resolve/eb185aade064a813bc0b7f42de02595523103ca4/data"
 _MNIST = "https://storage.googleapis.com/cvdf-datasets/mnist"
 _ADULT = "https://archive.ics.uci.edu/ml/machine-learning-databases/adult"
+_BANK = "https://archive.ics.uci.edu/ml/machine-learning-databases/00222"
 _JIA = "https://raw.githubusercontent.com/robinjia/certified-word-sub/master/data"
 
 # Name: address and SHA-256. A Hugging Face address names a commit, which pins the bytes instead.
@@ -56,7 +57,10 @@ SOURCES: dict[str, tuple[str, str | None]] = {
         f"{_ADULT}/adult.test",
         "a2a9044bc167a35b2361efbabec64e89d69ce82d9790d2980119aac5fd7e9c05",
     ),
+    "bank/bank-additional.zip": (f"{_BANK}/bank-additional.zip", None),
 }
+# The bank archive is pinned by the SHA-256 of the one file that is read from it.
+BANK_CHECKSUM = "7e59cf650004d65d1c9d6b08553bad2ee9a9ad70d594f536e3c584ee6ed5df50"
 
 
 def data_folder() -> Path:

@@ -124,7 +124,7 @@ class Curator:
         return np.array(self._answer(question, draw), np.int64).reshape(exact.shape), sigma
 
     def choose(self, what: str, scores: ArrayLike, *, rho: float, sensitivity: float = 1.0) -> int:
-        """An index drawn by the exponential mechanism, at a cost of `rho` (`thm-choice-zcdp`).
+        """An index drawn by the exponential mechanism, at a cost of `rho` (`prop-exponential-zcdp`).
 
         One row may move each score by at most `sensitivity`, and may not change what is listed.
         """

@@ -1,10 +1,11 @@
-"""A decoder whose latent variable takes K equally likely values, and its fit to noisy count tables.
+"""A decoder whose latent variable takes K equally likely values, and its fit to noisy tables.
 
 Nothing here sees a private row: all of it is post-processing (`thm-post-processing`).
 """
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -18,12 +19,17 @@ Array = NDArray[np.float32]
 
 
 class Measurement(NamedTuple):
-    columns: tuple[int, ...]
+    """A table of counts, each with independent noise of scale `sigma`."""
+
     counts: NDArray
     sigma: float
 
 
+Measurements = Mapping[tuple[int, ...], Measurement]
+
+
 def _joint(first: Array, second: Array) -> Array:
+    """The law of a pair of values under each latent value."""
     return (first[:, None] * second).reshape(-1, first.shape[1])
 
 
@@ -37,25 +43,26 @@ class Mixture:
     def marginal(self, columns: Sequence[int]) -> Array:
         """The exact joint law of `columns`, with an axis for each."""
         *others, last = (self.laws[j] for j in columns)
-        joint = np.full((1, last.shape[1]), 1 / last.shape[1], np.float32)
-        for law in others:
-            joint = _joint(joint, law)
-        return (joint @ last.T).reshape([len(self.laws[j]) for j in columns])
+        joint = reduce(_joint, others) if others else np.ones_like(last[:1])
+        return (joint @ last.T / last.shape[1]).reshape([len(self.laws[j]) for j in columns])
 
     def sample(self, n: int, rng: np.random.Generator) -> NDArray[np.int64]:
-        """`n` rows of codes."""
+        """`n` rows of codes. Each has the mixture's law, and together they are stratified.
+
+        The rows of one latent value share out [0, 1) evenly, in a fresh order for each column. One
+        order for all columns would invent dependence between them.
+        """
         require_count(n=n, least=0)
         components = self.laws[0].shape[1]
         latent = np.sort(rng.permutation(components)[np.arange(n) % components])
-        starts = np.searchsorted(latent, np.arange(components + 1))
+        rank, peers = np.arange(n) - np.searchsorted(latent, latent), np.bincount(latent)[latent]
         codes = np.empty((n, len(self.laws)), np.int64)
         for j, law in enumerate(self.laws):
             edges = np.cumsum(law, axis=0, dtype=float)
-            edges = np.ascontiguousarray((edges[:-1] / edges[-1]).T)
-            for k in np.unique(latent):
-                size = starts[k + 1] - starts[k]
-                draws = (rng.permutation(size) + rng.random()) / size
-                codes[starts[k] : starts[k + 1], j] = np.searchsorted(edges[k], draws, "right")
+            edges = (edges[:-1] / edges[-1] + np.arange(components)).T.ravel()
+            draws = latent + (rank + rng.random(components)[latent]) / peers
+            values = np.searchsorted(edges, draws, "right") - latent * (len(law) - 1)
+            codes[:, j] = values.clip(0, len(law) - 1)[np.argsort(latent + rng.random(n))]
         return rng.permutation(codes)
 
     def tensors(self) -> dict[str, NDArray]:
@@ -78,33 +85,79 @@ class Mixture:
 
 
 class Fit:
-    def __init__(self, sizes: Sequence[int], components: int, rng: np.random.Generator) -> None:
-        self.sizes = sizes
-        self.logits = 0.5 * rng.standard_normal((sum(sizes), components), np.float32)
-        self.blocks = [slice(e - s, e) for s, e in zip(sizes, np.cumsum(sizes), strict=True)]
+    """Gradient descent on the logits of a mixture, which can go on as more tables come in."""
 
-    def laws(self) -> list[Array]:
-        weights = [np.exp(self.logits[b] - self.logits[b].max(0)) for b in self.blocks]
-        return [w / w.sum(0) for w in weights]
+    def __init__(
+        self, shares: Sequence[NDArray], components: int, rng: np.random.Generator
+    ) -> None:
+        """Start near independent columns with the positive one-way laws `shares`."""
+        self.sizes = [len(share) for share in shares]
+        self.blocks = [
+            slice(end - size, end)
+            for size, end in zip(self.sizes, np.cumsum(self.sizes), strict=True)
+        ]
+        self.column = np.repeat(np.arange(len(shares)), self.sizes)
+        self.adder = np.equal.outer(range(len(shares)), self.column).astype(np.float32)
+        start = np.concatenate(shares).astype(np.float32)[:, None]
+        self.logits = np.log(start) + 0.5 * rng.standard_normal(
+            (len(start), components), np.float32
+        )
+        self.mean, self.square, self.clock = (
+            np.zeros_like(self.logits),
+            np.zeros_like(self.logits),
+            0,
+        )
 
-    def run(self, tables: Sequence[Measurement], n: int, steps: int) -> Mixture:
-        mean, square = np.zeros_like(self.logits), np.zeros_like(self.logits)
-        size = self.logits.shape[1]
-        for step in range(1, steps + 1):
+    def laws(self) -> Array:
+        """The softmax of each column's logits, stacked. The logits become its logarithms."""
+        laws = np.exp(self.logits)
+        totals = self.adder @ laws
+        self.logits -= np.log(totals)[self.column]
+        np.maximum(self.logits, -16, out=self.logits)
+        return laws * (1 / totals)[self.column]
+
+    def slope(self, laws: Array, tables: Measurements, *, n: int, weight: float) -> Array:
+        """K times the gradient of the loss (`def-marginals-loss`) at `laws`, from `self.laws()`."""
+        components = laws.shape[1]
+        shares = laws.mean(1, keepdims=True)
+        slope = (self.logits - np.log(shares)) * weight
+        for columns, (counts, sigma) in tables.items():
+            *others, last = (self.blocks[j] for j in columns)
+            if not others:
+                slope[last] += (n * shares[last] - counts[:, None]) * (n / sigma**2)
+                continue
+            joint = reduce(_joint, (laws[block] for block in others))
+            error = joint @ laws[last].T
+            error *= n / components
+            error -= counts.reshape(error.shape)
+            error *= n / sigma**2
+            slope[last] += error.T @ joint
+            back = error @ laws[last]
+            if len(others) == 1:
+                slope[others[0]] += back
+            else:
+                back = back.reshape(*counts.shape[:2], components)
+                slope[others[0]] += np.einsum("abk,bk->ak", back, laws[others[1]])
+                slope[others[1]] += np.einsum("abk,ak->bk", back, laws[others[0]])
+        return slope
+
+    def run(
+        self, tables: Measurements, *, n: int, weight: float, steps: int, settle: bool = False
+    ) -> Mixture:
+        """Take `steps` steps of Adam. With `settle` the step size falls to zero."""
+        tables = {
+            c: Measurement(t.counts.astype(np.float32), float(t.sigma)) for c, t in tables.items()
+        }
+        for step in range(steps):
             laws = self.laws()
-            slopes = [30 * np.log(law + 1e-12) / size for law in laws]
-            for columns, counts, sigma in tables:
-                error = (Mixture(laws, n).marginal(columns) * n - counts) * (
-                    2 * n / sigma**2 / size
-                )
-                for axis, j in enumerate(columns):
-                    joint = np.ones((1, size), np.float32)
-                    for i in columns[:axis] + columns[axis + 1 :]:
-                        joint = _joint(joint, laws[i])
-                    flat = np.moveaxis(error, axis, 0).reshape(len(laws[j]), -1)
-                    slopes[j] += flat.astype(np.float32) @ joint
-            slope = np.vstack([p * (g - (p * g).sum(0)) for p, g in zip(laws, slopes, strict=True)])
-            mean += 0.2 * (slope - mean)
-            square += 0.05 * (slope**2 - square)
-            self.logits -= 0.2 * mean / (np.sqrt(square / (1 - 0.95**step)) + 1e-8)
-        return Mixture(self.laws(), n)
+            slope = self.slope(laws, tables, n=n, weight=weight)
+            slope -= (self.adder @ (slope * laws))[self.column]
+            slope *= np.sqrt(laws)  # the gradient has `laws` here; the root revives rare values
+            slope /= weight
+            self.clock += 1
+            self.mean += 0.15 * (slope - self.mean)
+            self.square += 0.01 * (slope * slope - self.square)
+            size = 0.15 * (1 - 0.99**self.clock) ** 0.5 * (1 - step / steps if settle else 1)
+            self.logits -= size * self.mean / (np.sqrt(self.square) + 1e-5)
+        laws = self.laws()
+        return Mixture([laws[block] for block in self.blocks], n)
