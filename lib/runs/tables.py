@@ -138,7 +138,7 @@ def likely_separator(start: str, columns: Sequence[str]) -> str:
         top = first_rows(io.StringIO(start, newline=""), separator)
         width = len(top[_header_index(top, columns)]) if top else 0
         alike = sum(len(row) == width for row in top)
-        return any(has(row, columns) for row in top), alike * (width > 1 and 2 * alike > len(top))
+        return names_columns(top, columns), alike * (width > 1 and 2 * alike > len(top))
 
     return max(SEPARATORS, key=fit)
 
@@ -210,24 +210,24 @@ def json_table(
 
 def _json_lines(path: Path, encoding: str) -> Read:
     def objects() -> Iterator[tuple[int, dict | None]]:
-        return json_objects(text_lines(path, encoding, newline="\n"))
+        return json_objects(text_lines(path, encoding))
 
     names = dict.fromkeys(name for _, content in objects() for name in content or {})
     return json_table(objects(), list(names), path.name)
 
 
-def sheet_rows(path: Path, columns: Sequence[str], text: Callable[[Any], str] = _cell) -> Rows:
-    """The first sheet that names `columns`, or else the first sheet."""
+def sheets(path: Path, text: Callable[[Any], str] = _cell) -> dict[str, Rows]:
     book = pd.read_excel(path, None, header=None, dtype=object, na_filter=False, engine="openpyxl")
-    sheets = [[list(map(text, row)) for row in sheet.to_numpy()] for sheet in book.values()]
-    return max(sheets, key=lambda rows: any(has(row, columns) for row in rows[:HEADER_WITHIN]))
+    return {name: [list(map(text, row)) for row in book[name].to_numpy()] for name in book}
 
 
-def text_lines(
-    path: Path, encoding: str, *, errors: str = "strict", newline: str = ""
-) -> Iterator[str]:
+def names_columns(rows: Rows, columns: Sequence[str]) -> bool:
+    return any(has(row, columns) for row in rows[:HEADER_WITHIN])
+
+
+def text_lines(path: Path, encoding: str, *, errors: str = "strict") -> Iterator[str]:
     try:
-        with path.open(encoding=encoding, errors=errors, newline=newline) as file:
+        with path.open(encoding=encoding, errors=errors, newline="") as file:
             yield next(file, "").removeprefix("\ufeff")
             yield from file
     except LookupError:
@@ -281,7 +281,8 @@ def _read(path: Path, columns: Sequence[str], encoding: str) -> Read:
         elif kind == "jsonl":
             table, malformed = _json_lines(path, encoding)
         elif kind == "xlsx":
-            table, malformed = _frame(sheet_rows(path, columns), columns, path)
+            rows = max(sheets(path).values(), key=lambda rows: names_columns(rows, columns))
+            table, malformed = _frame(rows, columns, path)
         else:
             table, malformed = pd.read_parquet(path, dtype_backend="numpy_nullable"), {}
             table = table.astype("string").fillna("")

@@ -7,6 +7,7 @@ A library's guess of a column's type would let one row change how all the others
 import re
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
+from decimal import Decimal
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -40,6 +41,7 @@ TIME_FORMATS = [
     *["", " %H:%M", "T%H:%M", " %I:%M %p", " %H:%M:%S", "T%H:%M:%S", " %I:%M:%S %p"],
     *[" %H:%M%z", "T%H:%M%z", " %H:%M:%S%z", "T%H:%M:%S%z"],
 ]
+_LIKE_A_NUMBER = r"^[-−+($€£¥]*[.,]?\d[-+\d.,'eE \x{a0}\x{202f}]{0,60}[%€]?[-)]?$"
 _NUMBER_FORMAT = re.compile(r"([^\d#]*)(?:#([,. '])##)?(0{1,18})(?:([.,])0)?([^\d#]*)")
 
 
@@ -68,9 +70,17 @@ class Cells(NamedTuple):
         return np.bincount(labels[self.index] + 1, minlength=size + 1)[1:]
 
     def position(self, values: Sequence[str]) -> NDArray[np.int64]:
-        """Each text's place in `values`, or -1."""
-        found = pc.index_in(self.texts, pa.array(values, pa.large_string()))
+        """Each text's place in `values`, or -1. With no exact match, `NO` is `no` and `1.0` `1`."""
+        wanted = pa.array(values, pa.large_string())
+        found = pc.index_in(self.texts, wanted)
+        if any(values):
+            found = pc.coalesce(found, pc.index_in(_folded(self.texts), _folded(wanted)))
         return found.fill_null(-1).to_numpy().astype(np.int64)
+
+
+def _folded(texts: pa.Array) -> pa.Array:
+    texts = pc.utf8_normalize(pc.utf8_lower(texts), "NFKD")
+    return pc.replace_substring_regex(texts, r"^(-?\d+)\.0+$", r"\1")
 
 
 def matches(texts: pa.Array, pattern: str) -> NDArray[np.bool_]:
@@ -99,8 +109,9 @@ class NumberFormat(NamedTuple):
 
     def plain(self, texts: pa.Array) -> pa.Array:
         """Each text as Python would spell it, or null if it is no number in this format."""
-        for old, new in (("−", "-"), ("\xa0", " "), ("\u202f", " ")):
-            texts = pc.replace_substring(texts, old, new)
+        if matches(texts, "[−\xa0\u202f(]|-$").any():  # for speed: this leaves other texts alone
+            for old, new in (("−", "-"), ("[\xa0\u202f]", " "), (r"^\((.*)\)$|^(.*)-$", r"-\1\2")):
+                texts = pc.replace_substring_regex(texts, old, new)
         prefix, group, point, suffix = (
             "".join(f"\\x{{{ord(mark):x}}}" for mark in part)
             for part in (self.prefix, self.group, self.point, self.suffix)
@@ -132,13 +143,18 @@ class NumberFormat(NamedTuple):
         ]
 
 
+def decimal_places(number: str) -> int:
+    """The decimals that it takes to write `number` without an exponent or trailing zeros."""
+    return min(max(-int(Decimal(number).normalize().as_tuple().exponent), 0), MAX_DECIMALS)
+
+
 def number_spellings(texts: pa.Array) -> tuple[NDArray, NDArray]:
     """Each text's first format in `NUMBER_FORMATS` and its digits, or -1 twice if it has none.
 
     The digits are the number of decimals, or `MAX_DECIMALS` plus the width of a padded integer.
     """
     formats, digits = np.full((2, len(texts)), -1)
-    left = np.flatnonzero(matches(texts, r"^[-−+$€£¥]*[.,]?\d[-+\d.,'eE \x{a0}\x{202f}]*[%€]?$"))
+    left = np.flatnonzero(matches(texts, _LIKE_A_NUMBER) & ~matches(texts, r"\d-\d"))
     for i, format in enumerate(NUMBER_FORMATS):
         if not len(left):
             break
@@ -150,9 +166,10 @@ def number_spellings(texts: pa.Array) -> tuple[NDArray, NDArray]:
         good = plain.is_valid().to_numpy(zero_copy_only=False)
         plain, read = plain.filter(good), marked[good]
         length, point = pc.binary_length(plain).to_numpy(), pc.find_substring(plain, ".").to_numpy()
-        found = np.where(point < 0, 0, np.minimum(length - point - 1, MAX_DECIMALS))
-        found[matches(plain, "[eE]-")] = MAX_DECIMALS
-        found[matches(plain, r"[eE]\+?\d")] = 0
+        found = np.where(point < 0, 0, length - point - 1)
+        powers = np.flatnonzero(matches(plain, "[eE]"))
+        found[powers] = [decimal_places(text) for text in plain.take(powers).to_pylist()]
+        found = found.clip(0, MAX_DECIMALS)
         padded = matches(plain, r"^0\d{1,17}$")
         formats[read], digits[read] = i, np.where(padded, MAX_DECIMALS + length, found)
         left = left[formats[left] < 0]
@@ -169,7 +186,8 @@ def _first_reading(texts: pa.Array, formats: Sequence[str]) -> tuple[NDArray, Fl
     coded = texts.dictionary_encode()
     which, seconds = np.full(len(coded.dictionary), -1), np.full(len(coded.dictionary), np.nan)
     for i, format in enumerate(formats):
-        left = np.flatnonzero(which < 0)
+        if not len(left := np.flatnonzero(which < 0)):
+            break
         part = coded.dictionary.take(left)
         seconds[left] = _strptime(part, format)
         if "%b" in format:  # strptime takes a month's full name for its short one

@@ -51,9 +51,10 @@ def _pair(column: Column, sides: list[Cells], rows: list[NDArray]) -> Pair:
     numbers = np.concatenate(values)
     numbers = numbers[~np.isnan(numbers)]
     words = [t for t, point in zip(column.texts, column.points, strict=True) if np.isnan(point)]
-    tops, labels = np.unique(numbers), []
+    (tops, counts), labels = np.unique(numbers, return_counts=True), []
     if len(tops) > _BARS:
-        tops = np.unique(np.quantile(numbers, np.linspace(0, 1, 11)[1:], method="lower"))
+        deciles = np.quantile(numbers, np.linspace(0, 1, 11)[1:], method="lower")
+        tops = np.union1d(deciles, tops[:-1][counts[1:] > len(numbers) / 4])  # a spike stands alone
     for i, top in enumerate(tops):
         group = numbers[(numbers <= top) & (numbers > (tops[i - 1] if i else -np.inf))]
         ends = [
@@ -94,9 +95,10 @@ class Comparison:
         if len(lost):
             commonest = lost[np.argsort(-counts[lost], kind="stable")[:30]]
             texts = zip(cells.texts.take(commonest).to_pylist(), counts[commonest], strict=True)
-            listed = [f"{text[:40]} ({count:,})" for text, count in texts if count > 1]
+            least = min(2, counts.sum() / 200)  # a value that names one row of many is left out
+            listed = [f"{text[:40]} ({count:,})" for text, count in texts if count >= least]
             rest = len(lost) - len(listed)
-            others = [f"{rest:,} {'rarer' if listed else 'with one row each'}"] * bool(rest)
+            others = [f"{rest:,} {'rarer' if listed else 'that only one row has'}"] * bool(rest)
             row = {"column": name, "categories lost": len(lost), "rows": int(counts[lost].sum())}
             self.lost.append(row | {"which (rows)": ", ".join(listed + others)})
         edges = column.edges() if len(column.edges()) else [np.inf, np.inf]

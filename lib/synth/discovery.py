@@ -92,11 +92,11 @@ def _first_edges(column: Column, listed: Floats, *, coarse: bool) -> Floats:
     else:
         powers = 10.0 ** np.arange(-(column.decimals or 0), 19)
         sizes = np.outer(powers, [1] if coarse else [1, 2, 5]).ravel()
-        edges = np.array([*-sizes, 0, *sizes]).clip(-spelling.LARGEST, spelling.LARGEST)
+        edges = np.array([*-sizes, 0, *sizes, 1900, 2050])  # the last two are for years
         if len(listed) > 2 and np.ptp(listed) < np.abs(listed).min() / 4:  # the rest may be near
             near = listed.min() - 1.5 * np.ptp(listed), listed.max() + 1.5 * np.ptp(listed)
             edges = np.append(edges[(edges < near[0]) | (edges > near[1])], near)
-            edges = edges.clip(-spelling.LARGEST, spelling.LARGEST)
+        edges = edges.clip(-spelling.LARGEST, spelling.LARGEST)
     low = -np.inf if column.min is None else column.number(column.min)
     high = np.inf if column.max is None else column.number(column.max) + column.step
     return np.unique(column.snap(np.clip(edges, low, high)))
@@ -113,6 +113,8 @@ def _refined(column: Column, edges: Floats, mass: NDArray, sigma: float, last: b
         outer = i in (0, len(mass) - 1) and not last  # halve the ends, to find where they are
         if count > light:
             pieces = max(2 * count / heavy, 3 * (outer and count > 5 * sigma), 1)
+            if not last and count > max(0.4 * mass.sum(), 4 * sigma):  # may be far narrower
+                pieces = max(pieces, 10)
             step = DAY if column.kind == "date" and np.diff(edges)[i] > DAY else column.step
             parts = cuts(edges[i], edges[i + 1], pieces=pieces, step=step)
             kept += list(parts if pieces >= 2 else edges[i : i + 2])
@@ -129,7 +131,7 @@ def _trimmed(column: Column, edges: Floats) -> Floats:
     """The outer bins cut short. They hold a thin tail, which a uniform draw would exaggerate."""
     if len(edges) < 6:
         return edges
-    inner, least = edges[1:-1], (edges[-2] - edges[1]) / 4
+    inner, least = edges[1:-1], (edges[-2] - edges[1]) / 3
     low = max(edges[0], inner[0] - max(2 * (inner[1] - inner[0]), least))
     high = min(edges[-1], inner[-1] + max(2 * (inner[-1] - inner[-2]), least))
     return np.unique(column.snap([low, *inner, high]))
@@ -152,7 +154,7 @@ class Discovery:
     def _rho(self, histograms: int, *, noise: float, share: float) -> float:
         """What brings the noise down to `noise` times the rows, but at most `share` of it all."""
         wanted = histograms * self.curator.rows_per_person**2 / (2 * (noise * self.n) ** 2)
-        return min(max(wanted, share / 20 * self.budget), share * self.budget)
+        return min(max(wanted, share / 5 * self.budget), share * self.budget)
 
     def _measure(
         self, what: str, histograms: Mapping[Key, NDArray], *, noise: float, share: float
@@ -192,7 +194,7 @@ class Discovery:
             labels[spelling.number_spellings(cells.texts)[0] >= 0] = 1
             labels[cells.position([""]) == 0] = 3
             counts[name] = cells.count(labels, 4)
-        noisy, sigma = self._measure("kinds", counts, noise=0.01, share=0.05)
+        noisy, sigma = self._measure("kinds", counts, noise=0.025, share=0.05)
         for name, (words, numbers, dates, empty) in noisy.items():
             column, most = self.schema[name], max(numbers, dates)
             column.kind = "category"
@@ -214,7 +216,7 @@ class Discovery:
                 formats, digits = spelling.number_spellings(cells.texts)
                 counts[name, "format"] = cells.count(formats, len(spelling.NUMBER_FORMATS))
                 counts[name, "digits"] = cells.count(digits, spelling.MAX_DECIMALS + 19)
-        noisy, sigma = self._measure("spellings", counts, noise=0.005, share=0.06)
+        noisy, sigma = self._measure("spellings", counts, noise=0.025, share=0.06)
 
         def last(counts: NDArray, default: int, bar: float = 4.5) -> int:
             """The last entry that is clearly there, else the largest if it is probably there."""
@@ -268,47 +270,52 @@ class Discovery:
             low = -np.inf if column.min is None else column.number(column.min)
             high = np.inf if column.max is None else column.number(column.max)
             shares = np.array(list(counts.values())) / self.n
-            points = numbers[~np.isnan(numbers)]
+            points, first = np.unique(numbers, return_index=True, equal_nan=False)
+            points = points[~np.isnan(points)]
             scattered = len(points) > FEW and np.ptp(points) > 4 * len(points) * column.step
             discrete = shares.sum() > 0.5 and (len(points) <= FEW or scattered)
             wanted = (discrete | np.isnan(numbers) | (shares > 0.04)) & ~(numbers < low)
-            wanted &= ~(numbers > high)
+            wanted &= ~(numbers > high) & np.isin(np.arange(len(texts)), first)  # 1.0 is 1
             column.values = np.array(texts, object)[wanted][: MAX_VALUES - 2 * FEW].tolist()
             if column.kind == "integer" and _IDENTIFIER.search(name) and shares.sum() < 0.5:
                 self._drop(name, "an identifier, by its name and since few values are common")
 
     def ranges(self) -> None:
+        """Look at a wide grid, and then up to three times more, closer where the rows are."""
         columns = {n: c for n, c in self.schema.items() if "bins" in missing(c)}
         if not columns:
             return
-        rho = self._rho(len(columns), noise=0.002, share=0.09)
-        coarse = self.n < 25 * self.curator.sigma(rho=rho, sensitivity=math.sqrt(len(columns)))
+        rho = self._rho(len(columns), noise=0.002, share=0.08)
+        coarse = self.n < 14 * self.curator.sigma(rho=rho, sensitivity=math.sqrt(len(columns)))
         edges, numbers = {}, {}
         for name, column in columns.items():
             listed = column.points[~np.isnan(column.points)]
-            edges[name] = _first_edges(column, listed, coarse=coarse)
+            if len(grid := _first_edges(column, listed, coarse=coarse)) > 1:
+                edges[name] = grid
             numbers[name] = column.read(self.cells[name].texts)
             numbers[name][np.isin(numbers[name], listed)] = np.nan
             column.bins, column.min, column.max = [], None, None
-            if len(edges[name]) < 2:
-                del edges[name]
-        for look, share in enumerate((0.09, 0.03, 0.03)):
+        for look, share in enumerate((0.08, 0.06, 0.03, 0.03)):
             counts = {}
             for name, grid in edges.items():
                 labels = np.searchsorted(grid[1:-1], numbers[name], "right")
-                outside = ~((numbers[name] >= grid[0]) & (numbers[name] < grid[-1]))
-                counts[name] = self.cells[name].count(np.where(outside, -1, labels), len(grid) - 1)
-            what = f"ranges, look {look + 1}"
-            noisy, sigma = self._measure(what, counts, noise=0.002, share=share)
+                labels[np.isnan(numbers[name])] = -1
+                counts[name] = self.cells[name].count(labels, len(grid) - 1)
+            share *= len(edges) / len(columns)
+            noisy, sigma = self._measure(
+                f"ranges, look {look + 1}", counts, noise=0.002, share=share
+            )
             for name, mass in noisy.items():
-                toll, bar = (0.5, 2) if look else (1.25, 3 if coarse else 3.5)
-                span = heavy_span(mass, toll=toll * sigma, bar=bar * sigma)
-                if span is None:
-                    del edges[name]
-                    continue
-                grid, column = edges[name][span.start : span.stop + 1], columns[name]
-                edges[name] = _refined(column, grid, mass[span], sigma, last=look == 2)
-                column.bins = [column.end(edge) for edge in _trimmed(column, edges[name])]
+                column, grid = columns[name], edges.pop(name)
+                toll, bar = (0.6, 4) if look else (1.25, 3 if coarse else 3.5)
+                if span := heavy_span(mass, toll=toll * sigma, bar=bar * sigma):
+                    mass, grid = mass[span], grid[span.start : span.stop + 1]
+                    lumped = mass.max() > max(mass.sum() / 4, 4 * sigma)
+                    rich = look < 2 and mass.sum() > 100 * sigma
+                    bins = _refined(column, grid, mass, sigma, last=True)
+                    column.bins = [column.end(edge) for edge in _trimmed(column, bins)]
+                    if look < 3 and (not look or lumped or rich):
+                        edges[name] = _refined(column, grid, mass, sigma, last=False)
         for name, column in columns.items():
             if not column.bins and not column.values:
                 self._drop(name, "too few rows to find its range")
@@ -319,7 +326,7 @@ class Discovery:
             for name, column in self.schema.items()
             if "nullable" in missing(column)
         }
-        noisy, sigma = self._measure("empty cells", counts, noise=0.004, share=0.06)
+        noisy, sigma = self._measure("empty cells", counts, noise=0.005, share=0.06)
         for name, (count,) in noisy.items():
             self.schema[name].nullable = bool(count > 3.5 * sigma)
 

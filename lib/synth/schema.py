@@ -3,7 +3,8 @@
 import math
 import re
 from collections.abc import Mapping
-from decimal import Decimal
+from contextlib import suppress
+from datetime import UTC, datetime
 from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -72,6 +73,8 @@ class Column(BaseModel):
         if self.kind == "drop":
             return self
         if self.values is not None:
+            if self.kind != "category" and not ends:
+                self.bins = []
             if any(isinstance(value, list | dict) for value in self.values):
                 raise ValueError("each of its values must be one word or number")
             if "" in self.texts:
@@ -102,14 +105,16 @@ class Column(BaseModel):
 
     def number(self, end: Any) -> float:
         """An end of a range or a bin, with dates in seconds since 1970."""
-        text = pa.array([cell_text(end)])
-        if self.kind == "date":
-            value = spelling.read_dates(text, "%Y-%m-%d")[0]
-            if not re.match(r"\d{4}-", cell_text(end)) or np.isnan(value):
-                raise ValueError(f"{end!r} is not a date such as 2024-01-31")
-        elif not abs(value := NumberFormat.of("0").read(text)[0]) <= spelling.LARGEST:
-            raise ValueError(f"{end!r} is not a number between -1e18 and 1e18")
-        return float(value)
+        with suppress(ValueError):
+            if self.kind == "date":
+                date = datetime.fromisoformat(cell_text(end))
+                value = date.replace(tzinfo=date.tzinfo or UTC).timestamp()
+                if spelling.FIRST_DATE <= value < spelling.LAST_DATE:
+                    return value
+            elif abs(value := float(cell_text(end))) <= spelling.LARGEST:
+                return value
+        wanted = "a date such as 2024-01-31" if self.kind == "date" else "a number up to 1e18"
+        raise ValueError(f"{end!r} is not {wanted}")
 
     def end(self, number: float) -> Any:
         """The inverse of `number`, as a schema file shows it."""
@@ -124,7 +129,7 @@ class Column(BaseModel):
     @property
     def points(self) -> Floats:
         """Each of the `values` as a number, or NaN if it is a word."""
-        return self.read(pa.array(self.texts, pa.string()))
+        return self.read(pa.array(self.texts, pa.string())) if self.values else np.empty(0)
 
     @property
     def ranged(self) -> bool:
@@ -134,8 +139,7 @@ class Column(BaseModel):
     def least_decimals(self) -> int:
         """The decimals that it takes to write the ends that were given."""
         ends = [self.number(e) for e in (self.min, self.max, *(self.bins or [])) if e is not None]
-        places = [-int(Decimal(repr(end)).normalize().as_tuple().exponent) for end in ends]
-        return min(max([0, *places]), spelling.MAX_DECIMALS)
+        return max((spelling.decimal_places(repr(end)) for end in ends), default=0)
 
     @property
     def step(self) -> float:
@@ -184,11 +188,12 @@ class Column(BaseModel):
 
     def place(self, cells: Cells) -> NDArray[np.int64]:
         """The code of each distinct text, or -1 if it counts as empty."""
-        codes, numbers, edges = cells.position(self.texts), self.read(cells.texts), self.edges()
-        listed = self.points
+        numbers, listed, edges = self.read(cells.texts), self.points, self.edges()
+        words, codes = np.flatnonzero(np.isnan(numbers)), np.full(len(numbers), -1)
+        codes[words] = cells._replace(texts=cells.texts.take(words)).position(self.texts)
         points, first = np.unique(listed, return_index=True)
         points, first = points[~np.isnan(points)], first[~np.isnan(points)]
-        left = (codes < 0) & ~np.isnan(numbers)
+        left = ~np.isnan(numbers)
         if len(edges):
             codes[left] = len(listed) + np.searchsorted(edges[1:-1], numbers[left], "right")
             left &= np.isin(numbers, points)
@@ -253,7 +258,8 @@ def read_schema(source: Mapping | str | Path | None) -> Schema:
     content: Any = source
     if not isinstance(source, Mapping):
         try:
-            content = yaml.load(Path(source).expanduser().read_bytes(), _Loader)
+            with Path(source).expanduser().open("rb") as file:
+                content = yaml.load(file, _Loader)
         except OSError as error:
             raise InputError(f"Cannot read the schema {source}: {error.strerror}.") from None
         except yaml.YAMLError as error:

@@ -21,7 +21,7 @@ from lib.runs.tables import spreadsheet_safe
 from lib.synth.cells import number_spellings
 from lib.synth.generator import Generator
 from lib.synth.pipeline import check_settings, plan, stream, synthesize
-from lib.synth.schema import plain_schema, read_schema
+from lib.synth.schema import FORMAT, plain_schema, read_schema
 from lib.synth.table_file import read_private
 
 __all__: list[str] = []
@@ -33,6 +33,7 @@ _FIT = ("method", "epsilon", "delta", "person_column", "max_rows_per_person", "t
 _SCHEMA_NOTE = (
     "# This file is part of the release. Edit it and pass it as the schema of another run.\n"
     "# That run takes all that is here as public, so add nothing that you read in the real rows.\n"
+    "# On the same people, add this run's epsilon and delta to that run's.\n"
 )
 
 
@@ -99,6 +100,11 @@ class SynthesizeJob:
         )
         schema = read_schema(s.schema)
         self.schema = plain_schema(schema)
+        if s.schema and FORMAT.encode() in Path(s.schema).expanduser().read_bytes():
+            self.warnings.append(
+                "An earlier run wrote this schema. If it read the same people, add its epsilon "
+                "and delta to the totals here, even if you publish only this release."
+            )
 
         def check(names: list[str]) -> None:
             plan(names, schema, person_column=s.person_column, target_column=s.target_column)
@@ -110,9 +116,8 @@ class SynthesizeJob:
             data = digest(self.table)
         else:
             named = [name for name in (*schema, s.person_column, s.target_column) if name]
-            self.table, self.warnings = read_private(
-                s.data, named=named, encoding=s.encoding, check=check
-            )
+            self.table, doubts = read_private(s.data, named=named, encoding=s.encoding, check=check)
+            self.warnings += doubts
             data = digest(Path(s.data).expanduser(), s.encoding)
         fit = {name: getattr(s, name) for name in (*_FIT, "steps")}
         return fit | {"data": data, "schema": digest(self.schema)}

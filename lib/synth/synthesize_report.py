@@ -134,14 +134,16 @@ class Findings:
         if found:
             if lost := [row["column"] for row in found.lost if row["rows"] > n / 20]:
                 warnings.append(
-                    f"Over 5% of the rows have a lost category in {_names(lost)}. List the "
-                    "categories in a schema to keep them."
+                    f"Over 5% of the rows have a lost category in {_names(lost)}. To keep them, "
+                    "list the categories of a public code book in a schema."
                 )
             if wide := [name for name, share in found.outside.items() if share > 0.05]:
                 warnings.append(
                     f"Over 5% of the rows lie outside the range of {_names(wide)}, and were "
-                    "clamped. Give the range in a schema."
+                    "clamped. Give a publicly known range in a schema."
                 )
+            if far := [name for name in found.columns if found.distance(name) > 0.25]:
+                warnings.append(f"The copy of {_names(far)} is far from the real: see the plots.")
         if self.target and not self.summary["scores"]:
             warnings.append(f"Too little is left of the table to score {self.target!r}.")
         return warnings
@@ -163,20 +165,23 @@ class Findings:
         if not self.private:
             return ["Nothing. Treat the release as you would treat the real table."]
         facts = self.facts
+        about = f" (about {np.exp(e):.3g})" if (e := facts["epsilon_spent"]) < 50 else ""
         who = (
             f"all the rows of one person, as {facts['person_column']!r} names them,"
             if self.unit == "person"
             else "one row"
         )
         return [
-            f"The release is differentially private. Adding or removing {who} makes no outcome "
-            f"more than {np.exp(min(facts['epsilon_spent'], 700)):.3g} times as likely, give or "
-            f"take a probability of {facts['delta_spent']:g}. That holds whatever else an "
-            "attacker knows.",
+            f"The release is differentially private. Adding or removing {who} multiplies the "
+            f"chance of anything that happens next by at most e to the power epsilon{about}, plus "
+            f"a chance of {facts['delta_spent']:g}. That holds whatever else an attacker knows."
+            + " It needs the seed to be secret and beyond guessing."
+            * facts["seeded"],
             "It covers all of the folder named release: the rows, the schema and the generator. It "
             "covers anything computed from them, and so any number of further rows.",
             "Runs on the same data add up. If you publish two, add their epsilons and add their "
-            "deltas. Trying several and publishing the best counts as publishing them all. "
+            "deltas. Count a run too if only its schema is reused, or if its release was looked "
+            "at and set aside. "
             "Resuming a run, or drawing from its generator, adds nothing.",
         ]
 
@@ -195,8 +200,8 @@ class Findings:
             "copy shows it, and that may be held against a smoker who is not in the table.",
             "That no synthetic row equals a real one. Common combinations recur by chance.",
             "Anything about this report, summary.json, run.json, the folder named private, what "
-            "the job printed, or how long it ran. Nor about settings that were chosen by looking "
-            "at any of those, or at the real rows.",
+            "the job printed, or how long it ran. Nor about settings, or a choice among runs, "
+            "made by looking at any of those or at the real rows.",
         ]
         if self.facts["method"] == "vae_dpsgd" or self.facts["seeded"]:
             limits.append(
@@ -253,8 +258,9 @@ class Findings:
         ]
         blocks: list[Block] = [
             f"The column names and their order: {_names(self.schema)}. They are published as they "
-            "are, so check that they are names and not somebody's row. So are the parameters "
-            "below, but for the seed and the paths, and how the file is laid out."
+            "are, so check that they are names and not somebody's row.",
+            "The file's layout, such as its separator and which line is the header, and the "
+            "parameters below, apart from the seed and the paths.",
         ]
         if given:
             blocks += ["These facts, which you gave. They must not come from the real rows.", given]
@@ -309,7 +315,8 @@ class Findings:
                 *(
                     Plot(
                         found.pair_figure(*pair),
-                        f"{why}: {pair[0]!r} and {pair[1]!r}, at {found.pairs[pair]:.1%}.",
+                        f"{why}: {pair[0]!r} and {pair[1]!r}. "
+                        f"The copy's distance is {found.pairs[pair]:.1%}.",
                     )
                     for pair, why in chosen.items()
                 ),
@@ -334,8 +341,9 @@ class Findings:
             sections["What epsilon means"] = [self.tradeoff_plot()]
             sections["What was taken as public"] = self._public()
             sections["The ledger"] = [
-                "Every look at the real table was answered with noise and charged here. The costs "
-                "are in rho, which adds up. Their sum, with all of delta, gives the totals above.",
+                "Every question that shaped the release was answered with noise and charged here. "
+                "The costs are in rho, which adds up. Their sum, with all of delta, gives the "
+                "totals above.",
                 self.ledger(),
             ]
         sections["The columns"] = self._columns()

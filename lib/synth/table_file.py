@@ -17,7 +17,7 @@ import pyarrow.parquet as pq
 
 from lib.errors import InputError
 from lib.runs import tables
-from lib.runs.tables import Read, Rows, filled, first_rows, has
+from lib.runs.tables import Read, Rows, filled, first_rows, has, names_columns
 from lib.synth.cells import date_spellings, matches, number_spellings
 
 __all__: list[str] = []
@@ -103,7 +103,7 @@ def _json_lines(
     """The columns are the keys of most lines, and those that the user named."""
 
     def objects() -> Iterator[tuple[int, dict | None]]:
-        lines = tables.text_lines(path, encoding, errors="replace", newline="\n")
+        lines = tables.text_lines(path, encoding, errors="replace")
         return tables.json_objects(lines, parse_float=str, parse_int=str)
 
     orders = Counter(tuple(content) for _, content in objects() if content)
@@ -137,7 +137,10 @@ def read_private(
             table, malformed = pd.read_parquet(path, dtype_backend="numpy_nullable"), {}
             table = table.reset_index(drop=True).rename(columns=str)
         elif kind == "xlsx":
-            rows = tables.sheet_rows(path, named, tables.cell_text)
+            book = tables.sheets(path, tables.cell_text)
+            sheet = max(book, key=lambda n: (names_columns(book[n], named), len(book[n]) > _ENOUGH))
+            warnings += [f"Only the sheet {sheet!r} was read."] * (len(book) > 1)
+            rows = book[sheet]
             top = list(itertools.islice(filter(filled, rows), tables.HEADER_WITHIN))
             table, malformed = _grid(iter(rows), top, named, path, check)
         else:
@@ -150,7 +153,7 @@ def read_private(
                 (table, malformed), rare = _json_lines(path, encoding, named, check)
                 if rare:
                     warnings.append(
-                        f"{rare:,} keys that most lines lack were left out, since a key is "
+                        f"Keys that most lines lack were left out ({rare:,}), since a key is "
                         "published as a column name. Name one in the schema to keep it."
                     )
             else:
@@ -158,6 +161,8 @@ def read_private(
                 separator, top = _layout("".join(start), named)
                 records = tables.records(itertools.chain(start, lines), separator)
                 table, malformed = _grid(records, top, named, path, check)
+    if kind == "jsonl" and not len(table.columns) and len(table):
+        raise InputError(f"{path} must hold one JSON object a line, most with the same keys.")
     if not len(table) or not len(table.columns):
         raise InputError(f"{path} has no rows below its header.")
     if malformed:
@@ -182,12 +187,12 @@ def _doubts(table: pd.DataFrame, kind: str) -> list[str]:
             )
         if damaged := column.str.contains("\ufffd", regex=False).sum():
             warnings.append(
-                f"{damaged:,} cells of {name!r} have a character that could not be decoded. Set "
+                f"Cells of {name!r} ({damaged:,}) have a character that could not be decoded. Set "
                 "encoding to the one the file was saved in, such as cp1252."
             )
         if kind == "csv" and (long := column.str.contains("\n", regex=False).sum()):
             warnings.append(
-                f"{long:,} cells of {name!r} run over several lines. Check that none is a pair of "
-                "stray quote marks with other people's rows between them."
+                f"Cells of {name!r} ({long:,}) run over several lines. Check that none is a pair "
+                "of stray quote marks with other people's rows between them."
             )
     return warnings
