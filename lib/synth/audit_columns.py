@@ -41,9 +41,10 @@ def _numbers(words: pd.Series) -> Floats:
     # A float would merge keys of 16 digits or more.
     numeric = words.str.fullmatch(r"[-+]?([0-9]{1,15}(\.[0-9]*)?|\.[0-9]+)(e[-+]?[0-9]{1,2})?")
     values = words.where(numeric, "nan").to_numpy(dtype=object).astype(float)
-    # Programs that pass a number on often change its last binary digits.
-    mantissa, exponent = np.frexp(values)
-    return np.where(values % 1 == 0, values, np.ldexp(np.round(mantissa * 2**36), exponent - 36))
+    # Programs that pass a fraction on often keep it in single precision, or change its last bits.
+    (mantissa, exponent), bits = np.frexp(values), np.where(np.abs(values) < 1e5, 24, 36)
+    rounded = np.ldexp(np.round(np.ldexp(mantissa, bits)), exponent - bits)
+    return np.where(values % 1 == 0, values, rounded)
 
 
 def _dates(words: pd.Series) -> Floats:
@@ -76,7 +77,7 @@ def read_column(name: str, cells: pd.Series, *, n_real: int, rng: np.random.Gene
     """
     spelling, spellings = pd.factorize(cells)
     words = pd.Series(spellings, dtype=str).str.strip().str.lower()
-    words = words.mask(words.isin(_EMPTY), "")
+    words = words.mask(words.isin(_EMPTY), "").replace({"true": "1", "false": "0"})
     filled = (words != "").to_numpy()[spelling[:n_real]]
     kind, values = "number", _numbers(words)
     if 2 * np.isfinite(values[spelling[:n_real]]).sum() <= filled.sum():

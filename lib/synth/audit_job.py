@@ -122,7 +122,8 @@ def audit_warnings(audit: Audit) -> list[str]:
         warnings.append(
             f"members and non_members do not look like a random split of one pool: they differ in "
             f"{listed(shifted)}. An attack can then succeed with no leak, or miss one, and the "
-            "false-alarm rate does not hold. Split at random and generate the table again."
+            "false-alarm rate does not hold. Split at random and generate the table again, or, if "
+            "only an identifier differs, name it in ignore_columns."
         )
     if serials := [column.name for column in audit.shifted if column.kind == "serial number"]:
         warnings.append(

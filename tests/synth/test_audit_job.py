@@ -166,6 +166,8 @@ def test_odd_cells_change_no_kind():
     column = read_column("x", cells, n_real=11, rng=np.random.default_rng(0))
     assert column.kind == "number" and np.abs(column.points).max() <= 2
     assert len(set(column.codes)) == 11
+    single = pd.Series([str(1 / 3), "True", "1234567.89", "0.33333334", "1.0", "1234567.88"])
+    assert read_column("x", single, n_real=3, rng=None).codes.tolist() == [0, 1, 3, 0, 1, 2]
     zones = pd.Series(["2020-01-01T12:00:00+02:00", "2020-01-02", "2020-01-01 10:00:00Z"])
     assert read_column("x", zones, n_real=2, rng=None).codes.tolist() == [0, 1, 0]
 
