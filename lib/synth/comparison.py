@@ -66,9 +66,12 @@ def _pair(column: Column, sides: list[Cells], rows: list[NDArray]) -> Pair:
         place = cells.position([*words, ""])[cells.index[kept]]
         other = len(tops) + np.where(place < 0, len(words) + 1, place)
         codes.append(np.where(np.isnan(value), other, np.searchsorted(tops, value)))
-    features = values if len(tops) else codes
+    known = np.append(column.edges(), column.points[~np.isnan(column.points)])
+    features = codes
+    if len(tops) and len(known):  # clamped as in the fit, or one wild row would decide a score
+        features = [value.clip(known.min(), known.max()) for value in values]
     labels += [*words, "(empty)", "(lost)"]
-    return Pair(labels, codes[0], codes[1], features[0], features[1], bool(len(tops)))
+    return Pair(labels, codes[0], codes[1], features[0], features[1], features is not codes)
 
 
 class Comparison:

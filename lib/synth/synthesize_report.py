@@ -198,6 +198,7 @@ class Findings:
             several,
             "That facts about groups stay hidden. If smokers in the table are ill more often, the "
             "copy shows it, and that may be held against a smoker who is not in the table.",
+            "Anything if the column names, or the facts in your schema, came from the real rows.",
             "That no synthetic row equals a real one. Common combinations recur by chance.",
             "Anything about this report, summary.json, run.json, the folder named private, what "
             "the job printed, or how long it ran. Nor about settings, or a choice among runs, "
@@ -216,15 +217,13 @@ class Findings:
         figure = Figure(figsize=(6.2, 3.6), layout="constrained")
         axes = figure.subplots()
         axes.fill_between(alarms, curve(alarms), color="0.88", label="ruled out")
-        axes.plot(
-            alarms, curve(alarms), "-", color="#0072B2", label="the best that an attacker can do"
-        )
+        axes.plot(alarms, curve(alarms), "-", color="#0072B2", label="the best attacker allowed")
         axes.plot([0, 1], [1, 0], "--", color="0.3", label="guessing")
         axes.set(xlim=(0, 1), ylim=(0, 1), xlabel="outsiders wrongly said to be in the table")
         axes.set(ylabel="members missed")
         for axis in (axes.xaxis, axes.yaxis):
             axis.set_major_formatter(PercentFormatter(1))
-        axes.legend(frameon=False)
+        axes.legend(frameon=False, loc="upper right", fontsize=9)
         found = [np.ceil((1 - float(curve(a))) * 1000) / 1000 for a in (0.01, 0.05)]
         caption = (
             f"Suppose that an attacker knows all the rest of the table, and asks whether one "

@@ -92,6 +92,7 @@ def test_constant_empty_and_lone_columns(columns):
 @pytest.mark.parametrize("method", METHODS[:2])
 @pytest.mark.parametrize("n", [0, 4])
 def test_very_few_rows_give_only_schema_values(method, n):
+    # With no rows, every Poisson batch is empty.
     table = pd.DataFrame({"age": [5, 30, 44, 200], "sex": list("FMXF"), "name": list("abcd")})[:n]
     rows = copy(table, schema={"columns": {"age": AGE, "sex": SEX}}, method=method, steps=3)
     assert list(rows) == ["age", "sex"] and set(rows["sex"]) <= {"F", "M"}
@@ -130,7 +131,6 @@ def test_wrong_settings_are_refused(options):
 @pytest.mark.parametrize("method", METHODS[:2])
 @pytest.mark.parametrize("epsilon", [0.01, 1, 100])
 def test_no_more_is_spent_than_asked(rng, method, epsilon):
-    # At the least epsilon the noisy count is far above the true one, so most batches are empty.
     table = pd.DataFrame({"sex": rng.choice(["F", "M"], 3), "other": 1})
     options = {"schema": {"columns": {"sex": SEX}}, "method": method, "steps": 20}
     facts = synthesize(table, epsilon=epsilon, seed=2, **options).facts
