@@ -22,6 +22,11 @@ _FORMAT = "dpbook-run"
 _OUTPUTS = ("rows.jsonl", "rows.csv", "summary.json", "report.html")
 
 
+def _cell(value: object) -> object:
+    listed = isinstance(value, list)
+    return json.dumps(value, ensure_ascii=False) if listed else spreadsheet_safe(value)
+
+
 class RunFolder:
     """Claims `path` for the run that `identity` describes, or resumes that run there.
 
@@ -103,11 +108,12 @@ class RunFolder:
                 writer = csv.writer(table)
                 for index, number in enumerate(numbers):
                     if index == len(rows):
-                        rows.append({"row": number} | compute(number))
+                        found = compute(number)
+                        rows.append(found if "row" in found else {"row": number} | found)
                         print(json.dumps(rows[-1]), file=lines, flush=True)
                         bar.update()
                     if index == 0:
                         writer.writerow(rows[0])
-                    writer.writerow(map(spreadsheet_safe, rows[index].values()))
+                    writer.writerow(map(_cell, rows[index].values()))
                     table.flush()
         return rows

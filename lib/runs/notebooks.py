@@ -39,11 +39,18 @@ class Notebook:
                 found.append((ast.unparse(node.target), ast.unparse(node.value), comment))
         return found
 
-    def check(self, given: Mapping[str, Any]) -> dict[str, Any]:
-        """The notebook's own check of `given`, made before a kernel is started."""
+    def defaults(self) -> dict[str, Any]:
+        namespace = self._namespace()
+        return {name: namespace[name] for name in namespace["__annotations__"]}
+
+    def _namespace(self) -> dict[str, Any]:
         namespace: dict[str, Any] = {}
         exec("\n".join(self._setup), namespace)
-        types = namespace["__annotations__"]
+        return namespace
+
+    def check(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        """The notebook's own check of `given`, made before a kernel is started."""
+        types = self._namespace()["__annotations__"]
         refuse_unknown(given, types)
         return convert(given, {name: types[name] for name in given})
 

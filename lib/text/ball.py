@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from lib.errors import require_count
+from lib.runs.cache import digest
 from lib.text.synonyms import SynonymTable
 from lib.text.words import Copies, Text, match_case
 
@@ -62,6 +63,9 @@ class Ball:
         """The natural logarithm of the number of texts in the ball."""
         k = [len(others) for others in self._substitutes(Text(text)).values()]
         return float(log_ball_counts(k, max_swaps=min(self.max_swaps, len(k)))[-1, 0])
+
+    def fingerprint(self) -> str:
+        return digest(self.table.fingerprint(), self.max_swaps)
 
     def sample(self, text: Text, n: int, rng: np.random.Generator) -> Copies:
         """`n` independent, exactly uniform draws (`lem-uniform`), made one swap at a time."""

@@ -1,60 +1,44 @@
 """What a `certify` run found: its summary, its plot, and the guarantee in plain words."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
-from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from lib.dp import clopper_pearson_interval
 from lib.runs.files import write_json
 from lib.runs.report import Plot, write_report
 from lib.text.certify_job import CertifyJob
+from lib.text.shares import Summary, described, share, share_plot
 
 __all__: list[str] = []
 
-Summary = dict[str, Any]
-
 _ROWS_SHOWN = 20
-
-
-def _result_warnings(rows: pd.DataFrame, n_classes: int) -> list[str]:
-    warnings = []
-    if len(errors := rows[rows["status"] == "error"]):
-        first = errors.iloc[0]
-        warnings.append(
-            f"{len(errors):,} of {len(rows):,} rows have status error and count as wrong. "
-            f"Row {first['row']}: {first['note'].rstrip('.')}."
-        )
-    answered = rows[(rows["prediction"] != "") & (rows["label"] != "")]
-    if answered["prediction"].nunique() == 1 and answered["label"].nunique() > 1:
-        warnings.append(
-            f"Every prediction is the same constant class, {answered['prediction'].iloc[0]!r}. "
-            "Such a model is robust, and useless."
-        )
-    elif (answered["prediction"] == answered["label"]).mean() < 1 / n_classes:
-        warnings.append(
-            "Accuracy is below chance. If the model's columns do not follow the sorted labels, "
-            "name them in order with classes."
-        )
-    return warnings
+_SCOPE = {
+    "exponential": "inside the synonym classes",
+    "mask": "to any words",
+    "safer": "over the whole synonym table",
+    "ibp": "over the whole synonym table",
+}
 
 
 def summarise(job: CertifyJob, rows: pd.DataFrame) -> Summary:
     """The contents of `summary.json`. Every share is over all the rows used."""
     right = (rows["prediction"] == rows["label"]) & (rows["prediction"] != "")
-    counts = [int((right & (rows["radius"] >= r)).sum()) for r in range(job.settings.max_swaps + 1)]
-    intervals = np.transpose(clopper_pearson_interval(counts, n=len(rows), alpha=0.05)).tolist()
+    exactly = np.bincount(rows.loc[right, "radius"], minlength=job.settings.max_swaps + 1)
+    counts = exactly[::-1].cumsum()[::-1].tolist()
+    warnings = job.prediction_warnings(rows["prediction"], rows["label"])
+    if len(errors := rows[rows["status"] == "error"]):
+        first = errors.iloc[0]
+        warnings.insert(
+            0,
+            f"{len(errors):,} of {len(rows):,} rows have status error and count as wrong. "
+            f"Row {first['row']}: {first['note'].rstrip('.')}.",
+        )
     statuses = ("certified", "uncertified", "abstained", "error")
     return {
         "format": "dpbook-certify-summary",
         "format_version": 1,
         "sound": job.sound,
-        "clean_accuracy": counts[0] / len(rows),
-        "clean_accuracy_interval": intervals[0],
-        "certified_accuracy": counts[-1] / len(rows),
-        "certified_accuracy_interval": intervals[-1],
+        **share("clean_accuracy", counts[0], len(rows)),
+        **share("certified_accuracy", counts[-1], len(rows)),
         "certified_accuracy_by_radius": [count / len(rows) for count in counts],
         "n_rows": len(rows),
         "n_training_rows": 0 if job.inputs.train is None else len(job.inputs.train),
@@ -62,25 +46,22 @@ def summarise(job: CertifyJob, rows: pd.DataFrame) -> Summary:
         "classes": job.inputs.classes,
         "mean_class_size": job.coverage and job.coverage.mean_class_size,
         "links_kept": job.coverage and job.coverage.links_kept,
-        "warnings": job.warnings + _result_warnings(rows, len(job.inputs.classes)),
+        "warnings": job.warnings + warnings,
         "parameters": vars(job.settings),
     }
 
 
 def headline(summary: Summary) -> str:
-    def share(name: str) -> str:
-        low, high = summary[f"{name}_interval"]
-        return f"{summary[name]:.1%} (95% interval {low:.1%} to {high:.1%})"
-
-    swaps = summary["parameters"]["max_swaps"]
+    swaps, method = summary["parameters"]["max_swaps"], summary["parameters"]["method"]
     claim = (
-        f"certified at {swaps} swaps inside the synonym classes"
+        f"certified at {swaps} swaps {_SCOPE[method]}"
         if summary["sound"]
         else f"passed by WordDP's unsound rule at {swaps} swaps"
     )
     return (
-        f"Of {summary['n_rows']:,} texts, the defended classifier gets {share('clean_accuracy')} "
-        f"right, and {share('certified_accuracy')} are right and {claim}."
+        f"Of {summary['n_rows']:,} texts, the defended classifier gets "
+        f"{described(summary, 'clean_accuracy')} right, and "
+        f"{described(summary, 'certified_accuracy')} are right and {claim}."
     )
 
 
@@ -91,12 +72,23 @@ def guaranteed(summary: Summary) -> list[str]:
             "Robustness to Word Substitution Attack with Differential Privacy”. Its proof needs a "
             "text and its attacked version to be sampled from one set, and they are not."
         ]
-    return [
-        "For a row with radius r, the smoothed classifier gives the same prediction on every text "
-        "made by replacing at most r of its words as covered_synonyms.json allows. A "
-        "substitute may be in any letter case.",
+    method = summary["parameters"]["method"]
+    classifier = "model" if method == "ibp" else "smoothed classifier"
+    allowed = "by any other words" if method == "mask" else "as covered_synonyms.json allows"
+    claim = [
+        f"For a row with radius r, the {classifier} gives the same prediction on every text made "
+        f"by replacing at most r of its words {allowed}. A substitute may be in any letter case.",
         "A word is a run of letters and digits with any hyphens or apostrophes inside it. So "
-        "“film’s” and “good-natured” are single words, and changing a part of one is not covered.",
+        "“film’s” and “good-natured” are single words, and a swap replaces one whole.",
+    ]
+    if method == "ibp":
+        return [
+            *claim,
+            "The bound is computed from the model's weights, in double precision and with a margin "
+            "for rounding. Nothing is sampled, so alpha plays no part. Serve the model as it is.",
+        ]
+    return [
+        *claim,
         "The smoothed classifier answers with the class that the model most often gives to noisy "
         "copies of a text. Serve it from the model and noise.json, with fresh noise for each call.",
         f"Each row's claim rests on random draws. The chance that they yield a false claim is at "
@@ -113,16 +105,29 @@ def not_guaranteed(summary: Summary) -> list[str]:
             "That a row marked certified keeps its prediction. One swap can change it, whatever "
             "the number of samples. Use method exponential for a certificate that holds."
         ]
-    kept = summary["links_kept"]
-    covered = "all" if kept == 1 else f"{np.floor(kept * 1000) / 1000:.1%}"
+    method, kept = summary["parameters"]["method"], summary["links_kept"]
+    edits = "Anything about insertions, deletions, punctuation, paraphrases or a phrase for a word."
+    limits = [edits, "That a prediction is right. A wrong one can be certified too."]
+    if method == "exponential":
+        covered = "all" if kept == 1 else f"{np.floor(kept * 1000) / 1000:.1%}"
+        limits.insert(
+            0,
+            f"Anything about swaps that leave a synonym class. The classes keep {covered} of the "
+            "synonym table's links from the words of these texts, and such a word's class has "
+            f"{summary['mean_class_size']:.1f} members on average. Typos are not covered, nor is a "
+            "change of case in a word that has no class.",
+        )
+    elif method != "mask":
+        limits.insert(
+            0,
+            "Anything about swaps that the table does not list. These include typos, and a second "
+            "swap of a word that is already a substitute.",
+        )
+    if method == "ibp":
+        return limits
     return [
-        f"Anything about swaps that leave a synonym class. The classes keep {covered} of the "
-        "synonym table's links from the words of these texts, and such a word's class has "
-        f"{summary['mean_class_size']:.1f} members on average.",
-        "Anything about insertions, deletions, typos, paraphrases, a phrase in place of a word, or "
-        "a change of case in a word that has no class.",
+        *limits,
         "Anything about the model run on its own, without the noise.",
-        "That a prediction is right. A wrong one can be certified too.",
         "That the served classifier always answers. It votes on finitely many copies, so it may "
         "abstain, above all on an attacked text. Each call departs from the smoothed class with "
         "probability at most the alpha that it is served with.",
@@ -130,23 +135,13 @@ def not_guaranteed(summary: Summary) -> list[str]:
 
 
 def accuracy_plot(summary: Summary) -> Plot:
-    shares, n = np.array(summary["certified_accuracy_by_radius"]), summary["n_rows"]
-    radii = np.arange(len(shares))
-    figure = Figure(figsize=(6.2, 3.4), layout="constrained")
-    axes = figure.subplots()
-    band = clopper_pearson_interval((shares * n).round(), n=n, alpha=0.05)
-    axes.fill_between(radii, *band, alpha=0.2, linewidth=0, label="95% interval")
-    axes.plot(radii, shares, marker="o" if len(radii) <= 50 else None, markersize=4)
+    shares = summary["certified_accuracy_by_radius"]
     name = "certified accuracy" if summary["sound"] else "claimed accuracy (unsound)"
-    axes.set(xlabel="radius (words swapped)", ylabel=name, ylim=(0, 1.02))
-    axes.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10]))
-    axes.yaxis.set_major_formatter(PercentFormatter(1))
-    axes.legend(loc="lower left" if shares[0] > 0.3 else "upper right", frameon=False)
     caption = (
         f"The share of texts that are right and have at least this radius is {shares[0]:.1%} with "
-        f"no swaps and {shares[-1]:.1%} at {radii[-1]}."
+        f"no swaps and {shares[-1]:.1%} at {len(shares) - 1}."
     )
-    return Plot(figure, caption)
+    return Plot(share_plot(shares, summary["n_rows"], x="radius (words swapped)", y=name), caption)
 
 
 def write_outputs(job: CertifyJob, rows: pd.DataFrame, summary: Summary) -> None:
@@ -158,8 +153,6 @@ def write_outputs(job: CertifyJob, rows: pd.DataFrame, summary: Summary) -> None
     statuses = ", ".join(f"{count:,} {status}" for status, count in summary["statuses"].items())
     if not summary["sound"]:
         statuses += ", by the unsound rule"
-    trained = summary["n_training_rows"]
-    given = [(name, value) for name, value in summary["parameters"].items() if value is not None]
     write_report(
         job.folder.path / "report.html",
         title="Certificates against word swaps"
@@ -174,12 +167,7 @@ def write_outputs(job: CertifyJob, rows: pd.DataFrame, summary: Summary) -> None
                 f"{statuses}. Here are the first {len(shown)}; rows.csv has them all.",
                 shown.assign(text=starts),
             ],
-            "Parameters": [
-                f"The model was trained on {trained:,} rows."
-                if trained
-                else "The model was given.",
-                pd.DataFrame(given, columns=["parameter", "value"]),
-            ],
+            "Parameters": job.parameter_blocks(),
         },
     )
     write_json(job.folder.path / "summary.json", summary)

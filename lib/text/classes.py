@@ -83,7 +83,8 @@ def _closest_first(pairs: set[tuple[str, str]]) -> list[tuple[str, str]]:
     return sorted(pairs, key=lambda pair: (-round(float(cosine[pair]), 4), pair))
 
 
-def _neighbours(links: Mapping[str, Iterable[str]]) -> dict[str, set[str]]:
+def mutual_links(links: Mapping[str, Iterable[str]]) -> dict[str, set[str]]:
+    """The table made symmetric."""
     both: dict[str, set[str]] = {}
     for word, others in links.items():
         for other in others:
@@ -102,7 +103,7 @@ def build_classes(table: SynonymTable, *, max_size: int = 8) -> SynonymClasses:
     """
     if max_size < 1:
         raise InputError(f"max_size must be at least 1, not {max_size}.")
-    near = _neighbours(table.links())
+    near = mutual_links(table.links())
     pairs = {(a, b) for a in near for b in near[a] if a < b}
     connected = DisjointSet(near)
     for a, b in pairs:

@@ -9,7 +9,7 @@ import pandas as pd
 
 from lib.data import load_ag_news, load_imdb
 from lib.errors import InputError
-from lib.runs.tables import read_table, select_columns
+from lib.runs.tables import read_rows, select_columns
 from lib.text.labels import label_key, sorted_labels
 
 __all__: list[str] = []
@@ -20,8 +20,12 @@ MAX_CLASSES = 1000
 
 def read_texts(
     source: str, *, part: str, columns: Sequence[str], encoding: str, profile: str
-) -> pd.DataFrame:
-    """`text` and `label` from a file, or from the `train` or `test` part of a built-in set."""
+) -> tuple[pd.DataFrame, dict[int, str]]:
+    """`text` and `label` from a file, or from the `train` or `test` part of a built-in set.
+
+    A row that cannot be split into its cells loses its label, and its reason comes second.
+    """
+    malformed: dict[int, str] = {}
     if source in BUILT_IN:
         rows = BUILT_IN[source](profile)[part == "test"]
         # The column names are the user's file's, which a built-in training set need not share.
@@ -29,15 +33,15 @@ def read_texts(
     elif not Path(source).suffix and not Path(source).exists():
         raise InputError(f"{source!r} is neither a file nor one of {', '.join(BUILT_IN)}.")
     else:
-        rows = read_table(source, columns=columns, encoding=encoding)
+        rows, malformed = read_rows(source, columns=columns, encoding=encoding)
     rows = rows.set_axis(["text", "label"], axis=1)
-    rows = rows.assign(label=rows["label"].str.strip())
+    rows = rows.assign(label=rows["label"].str.strip().mask(rows.index.isin(malformed), ""))
     if (distinct := rows["label"].nunique()) > MAX_CLASSES:
         raise InputError(
             f"The column {columns[1]!r} of {source} has {distinct:,} different labels; "
             f"the limit is {MAX_CLASSES:,}. Is it the right label_column?"
         )
-    return rows
+    return rows, malformed
 
 
 def class_names(labels: Iterable[str]) -> list[str]:

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from lib.dp import TradeOff, discrete_tradeoff
 from lib.errors import InputError
+from lib.runs.cache import digest
 from lib.runs.files import read_versioned, write_json
 from lib.text.classes import SynonymClasses
 from lib.text.words import Copies, Text
@@ -82,6 +83,9 @@ class ExponentialNoise:
         """The worst case over `swaps` swaps: those in the smallest classes (`lem-smallest`)."""
         sizes = sorted(len(self.classes(word)) for word in text.folded)
         return swap_tradeoff([size for size in sizes if size > 1][:swaps], epsilon=self.epsilon)
+
+    def fingerprint(self) -> str:
+        return digest(self.classes.groups, float(self.epsilon))
 
     def save(self, path: str | Path) -> None:
         """Write ε and the classes as JSON."""

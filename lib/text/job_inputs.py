@@ -12,7 +12,8 @@ from lib.runs.cache import digest
 from lib.text.classifiers import Model, check_repeatable, import_model, scores
 from lib.text.corpus import BUILT_IN, class_names, hold_out, read_texts, respell, sample_rows
 from lib.text.labels import label_key
-from lib.text.lstm import LSTMClassifier, saved_digest
+from lib.text.model import saved_digest
+from lib.text.training import KINDS, load_classifier
 
 __all__: list[str] = []
 
@@ -39,6 +40,8 @@ class Inputs:
     model: Model | None = None
     train: pd.DataFrame | None = None
     warnings: list[str] = field(default_factory=list)
+    #: Why each row that could not be split into its cells could not.
+    malformed: dict[int, str] = field(default_factory=dict)
 
 
 def _probe(model: Model, rows: pd.DataFrame) -> list[list[float]]:
@@ -70,10 +73,11 @@ def _predictions(model: Model, rows: pd.DataFrame) -> list[list[int] | None]:
 def _own_model(settings: SimpleNamespace, rows: pd.DataFrame, whole: pd.DataFrame) -> Inputs:
     spec, names = settings.model, settings.classes
     if settings.train_data:
-        raise InputError(f"train_data is for model lstm; {spec} is used as it is.")
+        raise InputError(f"train_data is for model lstm, cnn or bow; {spec} is used as it is.")
     model: Model
     if (folder := Path(spec).expanduser()).is_dir():
-        model = saved = LSTMClassifier.load(folder)
+        folder = folder / "model" if (folder / "run.json").exists() else folder
+        model = saved = load_classifier(folder)
         code = saved_digest(folder)
         if not names or {*map(label_key, names)} == {*map(label_key, saved.classes)}:
             names = saved.classes
@@ -82,7 +86,8 @@ def _own_model(settings: SimpleNamespace, rows: pd.DataFrame, whole: pd.DataFram
         code = digest(Path(file).expanduser(), spec.rpartition(":")[2])
     else:
         raise InputError(
-            f"There is no model {spec!r}. Give lstm, the folder of a saved model, or file.py:name."
+            f"There is no model {spec!r}. Give lstm, cnn, bow, a saved model's folder, or "
+            "file.py:name."
         )
     probe = _probe(model, whole)
     names = names or class_names(whole["label"])
@@ -117,18 +122,18 @@ def read_inputs(settings: SimpleNamespace) -> Inputs:
     if columns[0] == columns[1]:
         raise InputError("text_column and label_column must be different columns.")
 
-    def read(source: str, part: str) -> pd.DataFrame:
+    def read(source: str, part: str) -> tuple[pd.DataFrame, dict[int, str]]:
         return read_texts(
             source, part=part, columns=columns, encoding=settings.encoding, profile=settings.profile
         )
 
-    rows = read(settings.data, "test")
+    rows, malformed = read(settings.data, "test")
     whole = rows = respell(rows, class_names(rows["label"]))
     built_in = settings.data in BUILT_IN
     train = None
-    if settings.model == "lstm" and (settings.train_data or built_in):
-        train = read(settings.train_data or settings.data, "train")
-    elif settings.model == "lstm":
+    if settings.model in KINDS and (settings.train_data or built_in):
+        train, _ = read(settings.train_data or settings.data, "train")
+    elif settings.model in KINDS:
         train, rows = hold_out(rows, seed=settings.seed)
     limit = settings.limit or (BUILT_IN_LIMIT[settings.profile] if built_in else None)
     rows = sample_rows(rows, limit=limit, seed=settings.seed)
@@ -136,7 +141,7 @@ def read_inputs(settings: SimpleNamespace) -> Inputs:
         _own_model(settings, rows, whole) if train is None else _to_train(settings, rows, train)
     )
 
-    inputs.rows = respell(rows, inputs.classes)
+    inputs.rows, inputs.malformed = respell(rows, inputs.classes), malformed
     given = inputs.rows["label"][inputs.rows["label"] != ""]
     if strange := sorted(set(given) - set(inputs.classes)):
         mismatch = f"The labels {strange[:10]} are not among the model's, {inputs.classes[:10]}."

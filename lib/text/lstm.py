@@ -1,39 +1,17 @@
 """The paper's classifier: one LSTM layer of 128 units on 100-dimensional word vectors."""
 
-from collections.abc import Iterable, Sequence
-from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
-import safetensors.torch
 import torch
 from numpy.typing import NDArray
-from safetensors import SafetensorError
 from torch import Tensor, nn
 
-from lib.errors import InputError, require_count
-from lib.runs.cache import digest
-from lib.runs.files import read_versioned, write_json
-from lib.text.words import Copies, Text, fold
+from lib.data import load_glove
+from lib.text.model import PADDING, WordClassifier, word_counts
+from lib.text.words import Copies, Text
 
 __all__: list[str] = []
-
-_FORMAT = "dpbook-lstm"
-UNKNOWN, PADDING = 0, -1
-
-
-def pad(rows: Sequence[NDArray[np.int64]]) -> NDArray[np.int64]:
-    """Rows of word ids as one array. A row with no word reads as one unknown word."""
-    ids = np.full((len(rows), max(1, *map(len, rows))), PADDING)
-    ids[:, 0] = UNKNOWN
-    for padded, row in zip(ids, rows, strict=True):
-        padded[: len(row)] = row
-    return ids
-
-
-def saved_digest(folder: Path) -> str:
-    """A hash of the files that `LSTMClassifier.save` wrote."""
-    return digest(folder / "model.json", folder / "weights.safetensors")
 
 
 class Network(nn.Module):
@@ -46,84 +24,68 @@ class Network(nn.Module):
         self.dropout = nn.Dropout(0.3)
         self.head = nn.Linear(128, n_classes)
 
+    def optimisers(self, n_texts: int, mean_length: float) -> list[torch.optim.Optimizer]:
+        return [
+            torch.optim.Adam([*self.lstm.parameters(), *self.head.parameters()], lr=3e-3),
+            torch.optim.SparseAdam(self.embedding.parameters(), lr=1e-2),
+        ]
+
     def forward(self, ids: Tensor) -> Tensor:
-        states, _ = self.lstm(self.dropout(self.embedding(ids.clamp(min=0))))
-        if (padding := ids == PADDING).any():
+        return self.read(self.embedding(ids.clamp(min=0)), ids == PADDING)
+
+    def read(self, vectors: Tensor, padding: Tensor) -> Tensor:
+        states, _ = self.lstm(self.dropout(vectors))
+        if padding.any():
             states = states.masked_fill(padding[:, :, None], -1.0)
         return self.head(self.dropout(states.amax(dim=1)))
 
+    def edited(self, original: Tensor, ids: Tensor) -> Tensor:
+        """As `forward`, for edited copies of `original`. Shared beginnings are read only once."""
+        differs = ids != original
+        differs[:, -1] = True
+        first, order = differs.byte().argmax(dim=1).sort(stable=True)
+        pooled = self.head.weight.new_empty(len(ids), 128)
+        peak, h, c = pooled.new_full((1, 128), -1.0), *pooled.new_zeros(2, 1, 1, 128)
+        done = 0
+        for start, rows in zip(first[::64].tolist(), order.split(64), strict=True):
+            if start > done:
+                states, (h, c) = self.lstm(self.embedding(original[None, done:start]), (h, c))
+                peak, done = peak.maximum(states.amax(dim=1)), start
+            state = h.repeat(1, len(rows), 1), c.repeat(1, len(rows), 1)
+            states, _ = self.lstm(self.embedding(ids[rows, start:]), state)
+            pooled[rows] = peak.maximum(states.amax(dim=1))
+        return self.head(pooled)
 
-class LSTMClassifier:
+
+class LSTMClassifier(WordClassifier):
     """A function from strings to class probabilities. Get one from `train_lstm` or `load`.
 
     It reads the first `window` words, without case or punctuation. Its columns follow `classes`.
     It runs on CUDA where there is one.
     """
 
-    def __init__(self, vocabulary: Sequence[str], classes: Sequence[str], *, window: int) -> None:
-        require_count(window=window)
-        self.vocabulary, self.classes, self.window = list(vocabulary), list(classes), window
-        self._id = {word: i for i, word in enumerate(self.vocabulary, start=UNKNOWN + 1)}
-        self._device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-        self.network = Network(len(self.vocabulary) + 1, len(self.classes)).to(self._device)
+    kind = "lstm"
+    max_gradient = 1.0
+    precision = torch.float32
 
-    def _ids(self, folded: Iterable[str]) -> NDArray[np.int64]:
-        return np.array([self._id.get(word, UNKNOWN) for word in folded], dtype=np.int64)
-
-    def encode(self, text: Text) -> NDArray[np.int64]:
-        return self._ids(text.folded[: self.window])
-
-    def encode_copies(self, copies: Copies) -> NDArray[np.int64]:
-        """One row of ids a copy. The window is cut after the noise, never before."""
-        ids = np.tile(self._ids(copies.text.folded), (len(copies), 1))
-        ids[:, copies.positions] = self._ids(map(fold, copies.words))[copies.choices]
-        return ids[:, : self.window]
-
-    def logits(self, ids: NDArray[np.int64]) -> Tensor:
-        return self.network(torch.as_tensor(ids, device=self._device))
-
-    @torch.inference_mode()
-    def _probabilities(self, ids: NDArray[np.int64]) -> NDArray[np.float64]:
-        self.network.eval()
-        return self.logits(ids).cpu().double().softmax(dim=1).numpy()
-
-    def __call__(self, texts: Sequence[str]) -> NDArray[np.float64]:
-        """An (n, classes) array of probabilities."""
-        if isinstance(texts, str):
-            raise InputError("Pass a list of texts, not one string.")
-        rows = [self.encode(Text(text)) for text in texts]
-        order = np.argsort([len(row) for row in rows])
-        result = np.empty((len(rows), len(self.classes)))
-        for start in range(0, len(rows), 64):
-            batch = order[start : start + 64]
-            result[batch] = self._probabilities(pad([rows[i] for i in batch]))
-        return result
-
-    def score_copies(self, copies: Copies) -> NDArray[np.float64]:
-        ids = self.encode_copies(copies)
-        return self._probabilities(ids if ids.size else pad(list(ids)))
-
-    def save(self, folder: str | Path) -> None:
-        """Write `weights.safetensors` and then `model.json` into `folder`."""
-        folder = Path(folder)
-        folder.mkdir(parents=True, exist_ok=True)
-        weights = {name: value.cpu().clone() for name, value in self.network.state_dict().items()}
-        (folder / "weights.safetensors").write_bytes(safetensors.torch.save(weights))
-        about = {"classes": self.classes, "window": self.window, "vocabulary": self.vocabulary}
-        content = {"format": _FORMAT, "format_version": 1} | about
-        write_json(folder / "model.json", content, indent=None)
+    def _network(self) -> Network:
+        return Network(len(self.vocabulary) + 1, len(self.classes))
 
     @classmethod
-    def load(cls, folder: str | Path) -> Self:
-        """Read what `save` wrote."""
-        folder = Path(folder)
-        about = read_versioned(folder / "model.json", kind=_FORMAT, version=1)
-        try:
-            model = cls(about["vocabulary"], about["classes"], window=about["window"])
-            model.network.load_state_dict(
-                safetensors.torch.load_file(folder / "weights.safetensors")
-            )
-        except (KeyError, TypeError, OSError, RuntimeError, SafetensorError) as error:
-            reason = " ".join(str(error).split())
-            raise InputError(f"The model in {folder} is damaged: {reason}") from None
+    def _untrained(
+        cls, texts: list[Text], classes: list[str], *, window: int, profile: str, table: Any
+    ) -> Self:
+        """GloVe's words start at their vectors. Other words seen twice start near zero."""
+        known, vectors = load_glove(profile)
+        seen = word_counts(texts)
+        extra = sorted({word for word, count in seen.items() if count > 1}.difference(known))
+        model = cls([*known, *extra], classes, window=window)
+        model.network.embedding.weight.data.mul_(0.1)[1 : len(known) + 1] = torch.tensor(vectors)
         return model
+
+    @torch.inference_mode()
+    def score_copies(self, copies: Copies) -> NDArray[np.float64]:
+        if not copies.text.words:
+            return super().score_copies(copies)
+        original, ids = map(self.tensor, (self.encode(copies.text), self.encode_copies(copies)))
+        return self.network.eval().edited(original, ids).cpu().double().softmax(dim=1).numpy()

@@ -1,8 +1,9 @@
 """The smoothing engine: votes, a confidence bound, abstention and the search for a radius."""
 
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass
+from functools import cache
 from typing import Protocol
 
 import numpy as np
@@ -21,6 +22,8 @@ Seed = np.random.Generator | int | None
 HALF = 0.5 + 1e-9
 # More samples than anyone will draw.
 MANY = 10**9
+# The draws behind each score that an attack's search sees.
+SEARCH_DRAWS = 8
 
 
 class Sampler(Protocol):
@@ -107,13 +110,18 @@ class SmoothedClassifier:
         counts = [np.bincount(rows.argmax(axis=1), minlength=rows.shape[1]) for rows in batches]
         return np.sum(counts, axis=0)
 
+    def _poll(self, text: Text, rng: np.random.Generator) -> tuple[int, float, NDArray[np.intp]]:
+        """Choose a class on one sample, and bound its share of the votes on another."""
+        top = int(self._votes(text, min(self.n_samples, 32), rng).argmax())
+        votes = self._votes(text, self.n_samples, rng)
+        lower = clopper_pearson_lower(votes[top], n=self.n_samples, alpha=self.alpha)
+        return top, float(lower), votes
+
     def certify(self, text: str, *, max_swaps: int, rng: Seed = None) -> Certificate:
-        """Choose a class on one sample, bound its votes on another, and find the radius."""
+        """Find the smoothed class, a lower bound on its votes, and the radius that this proves."""
         require_count(max_swaps=max_swaps, least=0)
-        split, rng = Text(text), np.random.default_rng(rng)
-        top = int(self._votes(split, min(self.n_samples, 32), rng).argmax())
-        wins = self._votes(split, self.n_samples, rng)[top]
-        lower = float(clopper_pearson_lower(wins, n=self.n_samples, alpha=self.alpha))
+        split = Text(text)
+        top, lower, _ = self._poll(split, np.random.default_rng(rng))
         if not lower > HALF:
             return Certificate(None, 0, lower, sound=True)
         radius = certified_radius(self.noise, split, score=lower, max_swaps=max_swaps)
@@ -121,4 +129,25 @@ class SmoothedClassifier:
 
     def predict(self, text: str, *, rng: Seed = None) -> int | None:
         """The smoothed class, or None if the votes are too close to tell."""
-        return self.certify(text, max_swaps=0, rng=rng).prediction
+        return self.answer(text, rng=rng)[0]
+
+    def answer(self, text: str, *, rng: Seed = None) -> tuple[int | None, Scores]:
+        top, lower, votes = self._poll(Text(text), np.random.default_rng(rng))
+        return top if lower > HALF else None, votes / self.n_samples
+
+    def estimate(self, texts: Sequence[str], *, seed: int) -> Scores:
+        # Each position has its own seed, so two texts differ only where their words do.
+        @cache
+        def draws(position: int, word: str) -> list[str]:
+            rng = np.random.default_rng([seed, position])
+            return self.noise.sample(Text(word), SEARCH_DRAWS, rng).strings()
+
+        copies = []
+        for text in map(Text, texts):
+            everywhere = list(range(len(text.words)))
+            words = [drawn for i in everywhere for drawn in draws(i, text.words[i])]
+            choices = np.arange(len(words)).reshape(-1, SEARCH_DRAWS).T
+            copies += Copies(text, everywhere, words, choices).strings()
+        starts = range(0, len(copies), self.batch_size)
+        found = np.vstack([scores(self.model, copies[i : i + self.batch_size]) for i in starts])
+        return found.reshape(len(texts), SEARCH_DRAWS, -1).mean(axis=1)

@@ -63,10 +63,10 @@ class _EnglishWordNet(WordNetCorpusReader):
 
 
 @cache
-def _nltk_file(name: str) -> ZipFilePathPointer:
+def nltk_file(kind: str, name: str) -> ZipFilePathPointer:
     # nltk refuses to read outside the folders on its path.
     nltk.data.path.append(str(EMBEDDED / "nltk_data"))
-    return ZipFilePathPointer(str(EMBEDDED / f"nltk_data/corpora/{name}.zip"), f"{name}/")
+    return ZipFilePathPointer(str(EMBEDDED / f"nltk_data/{kind}/{name}.zip"), f"{name}/")
 
 
 @cache
@@ -74,13 +74,13 @@ def wordnet() -> WordNetCorpusReader:
     """nltk's reader on the embedded WordNet 3.0."""
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The multilingual functions")
-        return _EnglishWordNet(_nltk_file("wordnet"), None)
+        return _EnglishWordNet(nltk_file("corpora", "wordnet"), None)
 
 
 @cache
 def _never_swapped() -> frozenset[str]:
     """nltk's stop words, and the `br` of a line break in markup, which WordNet calls bromine."""
-    with _nltk_file("stopwords").join("english").open(encoding="utf-8") as file:
+    with nltk_file("corpora", "stopwords").join("english").open(encoding="utf-8") as file:
         return frozenset([*file.read().split(), "br"])
 
 

@@ -6,6 +6,7 @@ smoothing engine. It is here to be studied and compared. For a guarantee, use `E
 
 import math
 from bisect import bisect_left
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Literal
 
@@ -110,15 +111,19 @@ class WordDP:
         if self.estimator not in ("repaired", "printed"):
             raise InputError(f"estimator is 'repaired' or 'printed', not {self.estimator!r}.")
 
-    def certify(self, text: str, *, rng: Seed = None) -> Certificate:
-        """The paper's claim: a radius of L if eq. 10 holds or no word can be swapped, else 0."""
-        split, rng, n = Text(text), np.random.default_rng(rng), self.n_samples
-        centre = scores(self.model, [text])[0]
+    def _total(self, text: Text, rng: np.random.Generator) -> Scores:
+        centre = scores(self.model, [text.string])[0]
         total = np.zeros_like(centre)
         for draws in noisy_scores(
-            self.model, self.ball, split, n=n, rng=rng, batch_size=self.batch_size
+            self.model, self.ball, text, n=self.n_samples, rng=rng, batch_size=self.batch_size
         ):
             total += weighted_sum(draws, centre, epsilon=self.epsilon)
+        return total
+
+    def certify(self, text: str, *, rng: Seed = None) -> Certificate:
+        """The paper's claim: a radius of L if eq. 10 holds or no word can be swapped, else 0."""
+        split, n = Text(text), self.n_samples
+        total = self._total(split, np.random.default_rng(rng))
         score, width = estimate(
             total, n=n, epsilon=self.epsilon, alpha=self.alpha, estimator=self.estimator
         )
@@ -130,4 +135,12 @@ class WordDP:
 
     def predict(self, text: str, *, rng: Seed = None) -> int | None:
         """The class with the largest weighted score. The published method never abstains."""
-        return self.certify(text, rng=rng).prediction
+        return self.answer(text, rng=rng)[0]
+
+    def answer(self, text: str, *, rng: Seed = None) -> tuple[int, Scores]:
+        total = self._total(Text(text), np.random.default_rng(rng))
+        return int(total.argmax()), total / total.sum()
+
+    def estimate(self, texts: Sequence[str], *, seed: int) -> Scores:
+        # The weights favour draws that score as the text does, so the model alone is a good guide.
+        return scores(self.model, list(texts))

@@ -70,6 +70,10 @@ class Text:
         """Where each word starts in `string`."""
         return [match.start() for match in _WORD.finditer(self.string)]
 
+    def between(self) -> list[str]:
+        """The pieces of the string before, between and after all its words."""
+        return _WORD.split(self.string)
+
     def gaps(self, positions: list[int]) -> list[str]:
         """The pieces of the string before, between and after the words at rising `positions`."""
         starts = [self.offsets[i] for i in positions]

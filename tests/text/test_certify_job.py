@@ -9,6 +9,7 @@ from lib.errors import InputError
 from lib.runs.notebooks import find_notebook
 from lib.text import ExponentialNoise, LSTMClassifier, SmoothedClassifier, certify_job
 from lib.text import certify_report as report
+from lib.text.defences import Defence
 
 MODEL = """
 import numpy as np
@@ -236,7 +237,7 @@ def test_train_on_a_split_then_reuse_and_serve_the_model(monkeypatch):
         == 1
     )
 
-    monkeypatch.setattr(certify_job, "train_lstm", None)
+    monkeypatch.setattr(Defence, "train", None)
     assert run(model="lstm", window=3)[0].equals(rows)
     LSTMClassifier(["other"], ["neg", "pos"], window=3).save("out/model")
     with pytest.raises(InputError, match="not the one that its rows were made with"):

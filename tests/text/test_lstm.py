@@ -80,7 +80,7 @@ def test_noisy_epochs_teach_substitutes_and_the_cache_is_used(tmp_path, monkeypa
     assert plain.classes == ["9", "10"]
     assert plain(probe).argmax(axis=1).tolist() == [1, 0, 0, 1]
     assert trained(probe).argmax(axis=1).tolist() == [1, 0, 1, 0]
-    monkeypatch.setattr(training, "_untrained", None)
+    monkeypatch.setattr(training, "_fit", None)
     assert (train_lstm(texts, labels, noise=noise)(probe) == trained(probe)).all()
     with pytest.raises(TypeError):
         train_lstm(texts, labels, noise=noise, seed=1)

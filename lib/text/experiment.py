@@ -1,0 +1,47 @@
+"""The two text jobs as cached functions, so that a chapter measures just what a user would get."""
+
+import json
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from lib.runs.cache import cached_folder
+from lib.runs.files import read_json, write_json
+from lib.runs.notebooks import find_notebook
+from lib.text import attack_report, certify_report
+from lib.text.attack_job import AttackJob
+from lib.text.certify_job import CertifyJob
+from lib.text.shares import Summary
+
+__all__: list[str] = []
+
+
+class Run(NamedTuple):
+    rows: pd.DataFrame
+    summary: Summary
+    #: The job's `out_dir`. A model that it trained is in `model` there.
+    folder: Path
+
+
+def run_job(name: str, **given: Any) -> Run:
+    """Run `certify` or `attack` on a built-in set, with the job's defaults for all not `given`."""
+    notebook = find_notebook(name)
+    parameters = notebook.check(notebook.defaults() | given)
+
+    def build(folder: Path) -> None:
+        settings = parameters | {"out_dir": str(folder)}
+        if name == "certify":
+            job = CertifyJob(settings)
+            summary = certify_report.summarise(job, job.certify(job.base_model()))
+        else:
+            search = AttackJob(settings)
+            summary = attack_report.summarise(search, search.attack(search.base_model()))
+        write_json(folder / "summary.json", summary)
+
+    package = Path(__file__).parents[1]
+    code = [sorted(package.glob(f"{part}/*.py")) for part in ("text", "dp", "data")]
+    folder = cached_folder(name, [parameters, code], build)
+    with (folder / "rows.jsonl").open(encoding="utf-8") as lines:
+        rows = pd.DataFrame(map(json.loads, lines))
+    return Run(rows, read_json(folder / "summary.json"), folder)

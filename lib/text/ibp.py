@@ -1,0 +1,133 @@
+"""Certificates with no sampling: bounds that a model propagates through its own layers."""
+
+import inspect
+from bisect import bisect_left
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import cross_entropy
+
+from lib.errors import InputError, require_count
+from lib.text.classifiers import Scores
+from lib.text.model import WordClassifier
+from lib.text.smoothing import Certificate
+from lib.text.swaps import SwapFinder
+from lib.text.synonyms import SynonymTable
+from lib.text.training import Loss, Objective, train
+from lib.text.words import Copies, Text
+
+__all__: list[str] = []
+
+#: A lead must exceed this, so that rounding error in double precision cannot make a certificate.
+LEAD = 1e-6
+
+#: By kind: the worst case's final weight in the loss, the share of training over which the swaps
+#: grow to full size, and the exponent of `_tempered`.
+SCHEDULES = {"cnn": (0.8, 2 / 3, 0.0), "bow": (0.7, 0.3, 0.7)}
+
+
+def require_bounded(kind: object) -> None:
+    if kind not in SCHEDULES:
+        raise InputError(f"ibp bounds the layers of a cnn or a bow, and cannot see inside {kind}.")
+
+
+class BoundedClassifier:
+    """A `cnn` or `bow`, with a deterministic certificate over the whole of `table` (`thm-ibp`).
+
+    There is no noise: calling this, or the model itself, gives the scores that are certified.
+    """
+
+    def __init__(self, model: WordClassifier, table: SynonymTable) -> None:
+        require_bounded(model.kind if isinstance(model, WordClassifier) else "this model")
+        self.model, self.table = model, table
+        self._finder = SwapFinder(model, table)
+
+    def __call__(self, texts: Sequence[str]) -> Scores:
+        """An (n, classes) array of probabilities."""
+        return self.model(texts)
+
+    def score_copies(self, copies: Copies) -> Scores:
+        return self.model.score_copies(copies)
+
+    def predict(self, text: str) -> int:
+        """The class, as an index into `model.classes`."""
+        return int(self([text]).argmax())
+
+    @torch.inference_mode()
+    def certify(self, text: str, *, max_swaps: int) -> Certificate:
+        """The radius up to which the predicted class provably leads every other.
+
+        The certificate's `lower_bound` bounds that class's probability within the radius.
+        """
+        require_count(max_swaps=max_swaps, least=0)
+        network = self.model.network.eval()
+        swaps = self._finder.batch([self._finder(Text(text))])
+        top = network(swaps.ids).argmax(dim=1)
+        leads, rival = network.bound(swaps, top), np.arange(len(self.model.classes)) != int(top)
+
+        def can_fall(r: int) -> bool:
+            return len(swaps.place) > 0 and not (leads(r)[0].cpu().numpy()[rival] > LEAD).all()
+
+        radius = max_swaps
+        if can_fall(radius):
+            radius = bisect_left(range(1, max_swaps), True, key=can_fall)
+        return Certificate(int(top), radius, float(1 / (-leads(radius)).exp().sum()), sound=True)
+
+
+def _tempered(leads: Tensor, wanted: Tensor, q: float) -> Tensor:
+    """Cross-entropy, or (1 - p^q) / q, which stops pushing at a text that is beyond saving."""
+    losses = cross_entropy(-leads, wanted, reduction="none")
+    return (-torch.expm1(-q * losses) / q if q else losses).mean()
+
+
+def train_bounded(
+    texts: Iterable[str],
+    labels: Iterable[object],
+    *,
+    table: SynonymTable,
+    max_swaps: int,
+    kind: str = "bow",
+    clean_epochs: int = 0,
+    epochs: int | None = None,
+    window: int | None = None,
+    profile: str = "quick",
+    seed: int = 0,
+) -> BoundedClassifier:
+    """Train a `bow` or `cnn` on its own bound for `max_swaps` swaps, or read it from the cache.
+
+    With `max_swaps` at least the window, every word is swappable. The other arguments are those
+    of `train_classifier`.
+    """
+    require_bounded(kind)
+    require_count(max_swaps=max_swaps)
+    weight, ramp, q = SCHEDULES[kind]
+
+    def make(model: WordClassifier, split: list[Text], rng: np.random.Generator) -> Loss:
+        finder = SwapFinder(model, table)
+        found = [finder(text) for text in split]
+
+        def loss(batch: Sequence[int], wanted: Tensor, done: float) -> Tensor:
+            size = min(1.0, done / ramp)
+            leads = model.network.bound(finder.batch([found[i] for i in batch]), wanted, size)
+            clean, worst = (_tempered(leads(r), wanted, q) for r in (0, max_swaps))
+            return clean + size * weight * (worst - clean)
+
+        return loss
+
+    code = [inspect.getmodule(part) for part in (train_bounded, SwapFinder)]
+    objective = Objective("Bounded epochs", make, [code, max_swaps, SCHEDULES[kind]])
+    model = train(
+        kind,
+        texts,
+        labels,
+        objective,
+        clean_epochs=clean_epochs,
+        noisy_epochs=epochs,
+        window=window,
+        profile=profile,
+        seed=seed,
+        table=table,
+    )
+    return BoundedClassifier(model, table)

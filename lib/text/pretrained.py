@@ -1,0 +1,63 @@
+"""Hugging Face models, by name or folder. Only safetensors weights are read, and no code is run."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from lib.errors import InputError
+
+__all__: list[str] = []
+
+
+def _load(name: str, head: str) -> tuple[Any, Any]:
+    try:
+        import transformers
+    except ImportError:
+        raise InputError(
+            f"The model {name} needs transformers: pip install 'dpbook[huggingface]'"
+        ) from None
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    source = str(Path(name).expanduser())
+    try:
+        model, about = getattr(transformers, f"AutoModel{head}").from_pretrained(
+            source, use_safetensors=True, trust_remote_code=False, output_loading_info=True
+        )
+        tokenizer = transformers.AutoTokenizer.from_pretrained(source, trust_remote_code=False)
+    except (OSError, ValueError) as error:
+        reason = " ".join(str(error).split())[:300]
+        raise InputError(f"Cannot load the Hugging Face model {name}: {reason}") from None
+    if head and about["missing_keys"]:
+        raise InputError(f"The Hugging Face model {name} has no trained head for this task.")
+    return model.eval().to("cuda" if torch.cuda.is_available() else "cpu"), tokenizer
+
+
+class EntityTagger:
+    """A token classifier, such as `dslim/bert-base-NER`, as the tagger of `Entities`."""
+
+    def __init__(self, name: str) -> None:
+        model, tokenizer = _load(name, "ForTokenClassification")
+        from transformers import pipeline
+
+        options: dict[str, Any] = {"aggregation_strategy": "first", "stride": 16}
+        self._tag: Any = pipeline("token-classification", model, tokenizer=tokenizer, **options)
+
+    def __call__(self, text: str) -> list[tuple[int, int, str]]:
+        return [(e["start"], e["end"], e["entity_group"]) for e in self._tag(text)]
+
+
+class SentenceEncoder:
+    """The mean of a model's token states, as `sentence-transformers/all-MiniLM-L6-v2` is used."""
+
+    def __init__(self, name: str) -> None:
+        self._model, self._tokenizer = _load(name, "")
+
+    @torch.inference_mode()
+    def __call__(self, texts: list[str]) -> NDArray[np.float32]:
+        batch = self._tokenizer(texts, padding=True, truncation=True, return_tensors="pt")
+        states = self._model(**batch.to(self._model.device)).last_hidden_state
+        present = batch["attention_mask"][:, :, None]
+        return ((states * present).sum(dim=1) / present.sum(dim=1)).float().cpu().numpy()

@@ -1,0 +1,111 @@
+"""What the `certify` and `attack` jobs share: their inputs, their defence and their folder."""
+
+from collections.abc import Mapping, Sequence
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from lib.runs.cache import digest
+from lib.runs.folder import RunFolder
+from lib.text.classifiers import Model
+from lib.text.defences import Defence, settle
+from lib.text.job_inputs import read_inputs, unusable
+from lib.text.model import WordClassifier, saved_digest
+from lib.text.synonyms import load_synonyms
+from lib.text.training import load_classifier
+from lib.text.words import Text
+
+__all__: list[str] = []
+
+# These say where things are or how fast to go. The run is identified by the contents instead.
+# A parameter that is added later must be None in any run that an earlier release could make.
+_NOT_IDENTITY = {"data", "train_data", "encoding", "model", "synonyms", "batch_size", "out_dir"}
+
+
+class TextJob:
+    """Making one reads and checks every input. Only `claim` touches `out_dir`."""
+
+    def __init__(self, parameters: Mapping[str, Any], method: str) -> None:
+        self.settings = settings = SimpleNamespace(**parameters)
+        unused = settle(settings, method)
+        self.inputs = read_inputs(settings)
+        self.table = load_synonyms(settings.synonyms, settings.profile)
+        self.defence = Defence(method, self.table, settings)
+        given = self.inputs.model
+        self.defence.require_kind(
+            given.kind if isinstance(given, WordClassifier) else settings.model
+        )
+        self.texts = [Text(text) for text in self.inputs.rows["text"] if not unusable(text)]
+        self.words = [word for text in self.texts for word in text.folded]
+        distinct = sorted(set(self.words))
+        self.covered = {w: others for w in distinct if (others := self.defence.covered(w))}
+        self.warnings = [*unused, *self.inputs.warnings]
+
+    def claim(self, job: str, outputs: Sequence[str] = (), **contents: str | None) -> None:
+        given = vars(self.settings).items()
+        identity = {name: value for name, value in given if name not in _NOT_IDENTITY}
+        identity |= contents | {
+            "job": job,
+            "data": digest(self.inputs.rows.reset_index(), self.inputs.classes),
+            "model": digest(self.inputs.model_identity),
+            "synonyms": digest(self.table.fingerprint(), self.covered),
+        }
+        trained = ["model"] if self.inputs.model is None else []
+        self.folder = RunFolder(self.settings.out_dir, identity, [*outputs, *trained])
+
+    def base_model(self) -> Model:
+        """The user's model, or one trained for the method and saved in `out_dir/model`."""
+        if self.inputs.model is not None:
+            return self.inputs.model
+        if not ((saved := self.folder.path / "model") / "model.json").exists():
+            self.defence.train(self.inputs.train).save(saved)
+        model = load_classifier(saved)
+        self.folder.pin("model", saved_digest(saved))
+        return model
+
+    def rng(self, number: int) -> np.random.Generator:
+        """A row's draws depend only on the seed and its number."""
+        # The last entry keeps them apart from the streams that sample rows and train.
+        return np.random.default_rng([self.settings.seed, number, 1])
+
+    def truncated(self, model: Model, text: Text) -> list[str]:
+        if isinstance(model, WordClassifier) and len(text.words) > model.window:
+            return [
+                f"truncated: the model reads the first {model.window} of {len(text.words)} words"
+            ]
+        return []
+
+    def prediction_warnings(self, predictions: pd.Series, labels: pd.Series) -> list[str]:
+        answered = (predictions != "") & (labels != "")
+        predictions, labels = predictions[answered], labels[answered]
+        if predictions.nunique() == 1 and labels.nunique() > 1:
+            return [
+                f"Every prediction is the same constant class, {predictions.iloc[0]!r}. "
+                "Such a model is robust, and useless."
+            ]
+        if (predictions == labels).mean() < 1 / len(self.inputs.classes):
+            return [
+                "Accuracy is below chance. If the model's columns do not follow the sorted labels, "
+                "name them in order with classes."
+            ]
+        return []
+
+    def left_out_warnings(self, consequence: str) -> list[str]:
+        if not (left_out := self.table.left_out):
+            return []
+        return [
+            f"{len(left_out):,} links of the synonym table, such as {left_out[0][0]!r} to "
+            f"{left_out[0][1]!r}, do not put one word in place of one word and are {consequence}."
+        ]
+
+    def parameter_blocks(self) -> list[Any]:
+        """The last section of a report."""
+        train, given = self.inputs.train, vars(self.settings).items()
+        return [
+            "The model was given."
+            if train is None
+            else f"The model was trained on {len(train):,} rows.",
+            pd.DataFrame([p for p in given if p[1] is not None], columns=["parameter", "value"]),
+        ]
