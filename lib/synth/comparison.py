@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.metrics import r2_score, roc_auc_score
 
-from lib.synth.cells import Cells
+from lib.synth.cells import LARGEST, Cells
 from lib.synth.schema import Column, Schema
 
 __all__: list[str] = []
@@ -69,6 +69,7 @@ def _pair(column: Column, sides: list[Cells], rows: list[NDArray]) -> Pair:
     known = np.append(column.edges(), column.points[~np.isnan(column.points)])
     features = codes
     if len(tops) and len(known):  # clamped as in the fit, or one wild row would decide a score
+        known = known.clip(-LARGEST, LARGEST)
         features = [value.clip(known.min(), known.max()) for value in values]
     labels += [*words, "(empty)", "(lost)"]
     return Pair(labels, codes[0], codes[1], features[0], features[1], features is not codes)
@@ -121,6 +122,15 @@ class Comparison:
         """The codes that a plot has room for: the commonest, in their own order."""
         weight = np.add(*self.columns[name].shares())
         return np.sort(np.argsort(-weight, kind="stable")[: min(_BARS + 2, (weight > 0).sum())])
+
+    def key(self, name: str) -> str:
+        """A column's labels in words, if its plot had to cut one or could not draw it."""
+        labels = [self.columns[name].labels[code] for code in self._shown(name)]
+        if len({plot_text(label, 24) for label in labels}) == len(labels) and all(
+            plot_text(text).count("?") <= text.count("?") for text in (name, *labels)
+        ):
+            return ""
+        return f" From the top, {name!r} has {', '.join(repr(text[:60]) for text in labels)}."
 
     @rc_context({"text.parse_math": False, "text.usetex": False, "font.size": 8})
     def columns_figure(self, names: list[str]) -> Figure:

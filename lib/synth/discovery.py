@@ -277,7 +277,8 @@ class Discovery:
             wanted = (discrete | np.isnan(numbers) | (shares > 0.04)) & ~(numbers < low)
             wanted &= ~(numbers > high) & np.isin(np.arange(len(texts)), first)  # 1.0 is 1
             column.values = np.array(texts, object)[wanted][: MAX_VALUES - 2 * FEW].tolist()
-            if column.kind == "integer" and _IDENTIFIER.search(name) and shares.sum() < 0.5:
+            named = name in self._guessed and column.kind == "integer" and _IDENTIFIER.search(name)
+            if named and shares.sum() < 0.5:
                 self._drop(name, "an identifier, by its name and since few values are common")
 
     def ranges(self) -> None:

@@ -287,7 +287,7 @@ class Findings:
 
     def _compared(self, found: Comparison) -> dict[str, list[Block]]:
         names, least = list(found.columns), self.facts["least_count"]
-        lost: list[Block] = ["None: every real category occurs in the synthetic rows."]
+        lost: list[Block] = ["None, in the columns that were kept."]
         if found.lost:
             needed = f" Without a schema a category needed about {least:,} rows." * bool(least)
             lost = [
@@ -300,7 +300,9 @@ class Findings:
         for part in (names[i : i + 6] for i in range(0, len(names), 6)):
             worst = max(part, key=found.distance)
             caption = f"Of these, {worst!r} is furthest from the real: {found.distance(worst):.1%}."
-            columns.append(Plot(found.columns_figure(part), caption))
+            columns.append(
+                Plot(found.columns_figure(part), caption + "".join(map(found.key, part)))
+            )
         sections = {"Lost categories": lost, "Columns, real against synthetic": columns}
         if found.pairs:
             strongest = sorted(found.pairs, key=lambda pair: -found.dependence(*pair))[:2]

@@ -83,7 +83,7 @@ def test_the_summary_and_the_report(whole):
         *["taken as public", "The ledger", "at most 2.8% of members", "Pairs, real against"],
     ):
         assert phrase in report
-    assert "<script>" not in report and "@example" not in report
+    assert "好 🙂" in report and "<script>" not in report and "@example" not in report
 
 
 def test_text_stays_text_and_numbers_stay_numbers(whole):
