@@ -20,6 +20,7 @@ from lib.dp.checks import within
 from lib.dp.ledger import Ledger
 from lib.dp.mechanisms import exponential_mechanism
 from lib.errors import InputError, require_count, require_positive
+from lib.runs.cache import digest
 
 __all__: list[str] = []
 
@@ -120,11 +121,11 @@ class Curator:
             return (flat + discrete_gaussian(sigma, flat.size, rng)).tolist()
 
         # Old noise on other counts could lift a rare value over a threshold, so they must match.
-        question = {"what": what, "sigma": sigma, "counts": hashlib.sha256(flat).hexdigest()}
+        question = {"what": what, "sigma": sigma, "counts": digest(flat)}
         return np.array(self._answer(question, draw), np.int64).reshape(exact.shape), sigma
 
     def choose(self, what: str, scores: ArrayLike, *, rho: float, sensitivity: float = 1.0) -> int:
-        """An index drawn by the exponential mechanism, at a cost of `rho` (`prop-exponential-zcdp`).
+        """An index drawn by the exponential mechanism, for `rho` (`prop-exponential-zcdp`).
 
         One row may move each score by at most `sensitivity`, and may not change what is listed.
         """

@@ -60,7 +60,7 @@ class Mixture:
         for j, law in enumerate(self.laws):
             edges = np.cumsum(law, axis=0, dtype=float)
             edges = (edges[:-1] / edges[-1] + np.arange(components)).T.ravel()
-            draws = latent + (rank + rng.random(components)[latent]) / peers
+            draws = latent + (rank + np.take(rng.random(components), latent)) / peers
             values = np.searchsorted(edges, draws, "right") - latent * (len(law) - 1)
             codes[:, j] = values.clip(0, len(law) - 1)[np.argsort(latent + rng.random(n))]
         return rng.permutation(codes)
@@ -68,7 +68,8 @@ class Mixture:
     def tensors(self) -> dict[str, NDArray]:
         """Arrays for safetensors, from which `from_tensors` makes the same mixture."""
         sizes = np.array([len(law) for law in self.laws], np.int64)
-        return {"laws": np.vstack(self.laws), "sizes": sizes, "n_rows": np.array([self.n_rows])}
+        laws = np.ascontiguousarray(np.vstack(self.laws))  # safetensors assumes row order
+        return {"laws": laws, "sizes": sizes, "n_rows": np.array([self.n_rows])}
 
     @classmethod
     def from_tensors(cls, tensors: Mapping[str, NDArray]) -> "Mixture":

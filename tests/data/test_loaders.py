@@ -12,10 +12,12 @@ import pytest
 from lib.data import (
     load_adult,
     load_ag_news,
+    load_bank,
     load_counterfitted,
     load_glove,
     load_imdb,
     load_mnist,
+    loaders,
     sources,
 )
 from lib.errors import InputError
@@ -103,3 +105,18 @@ def test_a_missing_file_is_downloaded_and_checked(data, server):
         assert not data(name).exists()
     sources.SOURCES[name] = (f"{server}/table.json", checksum)
     assert load_counterfitted("paper") == {"good": ["fine"]}
+
+
+def test_the_bank_table_from_its_archive_or_extracted(data, monkeypatch):
+    text = '"age";"y"\n' + "".join(f'{age};"no"\n' for age in range(1200))
+    with zipfile.ZipFile(data("bank/bank-additional.zip"), "w") as archive:
+        archive.writestr("bank-additional/bank-additional.csv", text)
+    with pytest.raises(InputError, match="checksum"):
+        load_bank()
+    monkeypatch.setattr(loaders, "BANK_CHECKSUM", hashlib.sha256(text.encode()).hexdigest())
+    train, test = load_bank()
+    assert (len(test), sorted([*train["age"], *test["age"]])) == (1000, list(range(1200)))
+    data("bank/bank-additional.csv").write_text(text.replace("no", "yes"))
+    assert set(load_bank()[0]["y"]) == {"yes"}
+    with pytest.raises(InputError, match="paper"):
+        load_bank("quick")

@@ -1,0 +1,77 @@
+import math
+
+import dp_accounting
+import numpy as np
+import pytest
+from dp_accounting.pld import PLDAccountant
+from dp_accounting.rdp import RdpAccountant
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from lib.dp import Ledger, dpsgd_noise, gaussian_delta
+
+
+@pytest.mark.parametrize("epsilon", [0.001, 0.01, 1, 100])
+@pytest.mark.parametrize("kept", [0, 0.5, 0.99])
+def test_the_budget_is_sound_for_a_gaussian_and_nearly_the_best_of_all_orders(epsilon, kept):
+    ledger = Ledger(epsilon=epsilon, delta=1e-6, threshold_delta=kept * 1e-6)
+    mu, left = math.sqrt(2 * ledger.rho), (1 - kept) * 1e-6
+    assert gaussian_delta(mu=mu, epsilon=epsilon) <= left
+    peer = RdpAccountant([ledger.order]).compose(dp_accounting.GaussianDpEvent(1 / mu))
+    assert 0.999 * epsilon < peer.get_epsilon(left) <= epsilon
+
+
+def test_an_overspend_is_refused_and_charges_nothing():
+    ledger = Ledger(epsilon=1, delta=1e-5, threshold_delta=4e-6)
+    assert (ledger.epsilon_spent, ledger.delta_spent) == (0, 0)
+    ledger.spend("first", rho=ledger.rho / 2, delta=3e-6)
+    for cost in ({"rho": ledger.rho * 0.5000001}, {"rho": 0, "delta": 1.1e-6}):
+        with pytest.raises(ValueError, match="second would overspend"):
+            ledger.spend("second", **cost)
+    assert ledger.entries == [("first", ledger.rho / 2, 3e-6)]
+    assert 0.6 < ledger.epsilon_spent < 0.75
+    with pytest.raises(ValueError, match="overspend"):
+        Ledger(epsilon=1, delta=1e-5).spend("no threshold was planned", rho=0, delta=1e-300)
+
+
+@settings(max_examples=40, deadline=None, derandomize=True)
+@given(st.floats(0.01, 100), st.lists(st.floats(1e-6, 1), min_size=1, max_size=60))
+def test_any_split_of_the_budget_fits_and_nothing_more(epsilon, weights):
+    ledger = Ledger(epsilon=epsilon, delta=1e-5)
+    for rho in np.array(weights) / sum(weights) * ledger.rho_left:
+        ledger.spend("share", rho=rho)
+    assert (1 - 1e-6) * epsilon < ledger.epsilon_spent <= epsilon
+    assert ledger.delta_spent == 1e-5
+    with pytest.raises(ValueError, match="overspend"):
+        ledger.spend("more", rho=1e-9 * ledger.rho)
+
+
+def test_dpsgd_after_other_steps_against_another_accountant():
+    ledger = Ledger(epsilon=1, delta=1e-5, threshold_delta=5e-6)
+    ledger.spend("counts", rho=0.01)
+    noise = ledger.spend_dpsgd("training", rate=0.02, steps=300)
+    step = dp_accounting.PoissonSampledDpEvent(0.02, dp_accounting.GaussianDpEvent(noise))
+    peer = PLDAccountant(value_discretization_interval=1e-3).compose(step, 300)
+    peer.compose(dp_accounting.GaussianDpEvent(1 / math.sqrt(2 * 0.01)))
+    assert 0.85 < peer.get_epsilon(5e-6) <= 1
+    assert noise > dpsgd_noise(epsilon=1, delta=5e-6, rate=0.02, steps=300)
+    assert ledger.rho_left < 1e-12 and ledger.epsilon_spent == pytest.approx(1)
+    with pytest.raises(ValueError, match="overspend"):
+        ledger.spend_dpsgd("again", rate=0.02, steps=1)
+
+
+@pytest.mark.parametrize(
+    "bad",
+    [{"epsilon": e} for e in (0, -1, math.nan, math.inf)]
+    + [{"delta": d} for d in (0, 1, math.nan)]
+    + [{"threshold_delta": d} for d in (-1e-9, 1e-5, math.nan)],
+)
+def test_a_budget_outside_the_hypotheses_is_refused(bad):
+    with pytest.raises(ValueError, match=next(iter(bad))):
+        Ledger(**{"epsilon": 1, "delta": 1e-5} | bad)
+
+
+@pytest.mark.parametrize("cost", [{"rho": -1e-3}, {"rho": math.nan}, {"rho": 0, "delta": -1e-9}])
+def test_there_are_no_refunds(cost):
+    with pytest.raises(ValueError, match="must lie"):
+        Ledger(epsilon=1, delta=1e-5).spend("refund", **cost)

@@ -1,0 +1,141 @@
+from itertools import product
+
+import numpy as np
+import pytest
+
+from lib.dp import Ledger
+from lib.errors import InputError
+from lib.synth.curator import Curator
+from lib.synth.marginals import MAX_CATEGORIES, MAX_COLUMNS, fit_marginals, misfit
+
+
+def curator(epsilon=1.0, **options):
+    return Curator(Ledger(epsilon=epsilon, delta=1e-5), **{"seed": 0} | options)
+
+
+def uniform(n, sizes):
+    return np.random.default_rng(0).integers(0, sizes, (n, len(sizes)))
+
+
+def same(first, second):
+    return first.n_rows == second.n_rows and all(map(np.array_equal, first.laws, second.laws))
+
+
+class Tape(Curator):
+    """Keeps the questions, and gives another tape's answers in place of its own."""
+
+    def __init__(self, answers=None):
+        super().__init__(Ledger(epsilon=3, delta=1e-5), seed=0)
+        self.given, self.questions, self.answers = answers, [], []
+
+    def _keep(self, answer, *question):
+        self.questions.append(question)
+        self.answers.append(self.given[len(self.answers)] if self.given else answer)
+        return self.answers[-1]
+
+    def measure(self, what, counts, *, rho, sensitivity=1.0):
+        answer = super().measure(what, counts, rho=rho, sensitivity=sensitivity)
+        return self._keep(answer, what, rho, sensitivity, 2, np.ravel(counts))
+
+    def choose(self, what, scores, *, rho, sensitivity=1.0):
+        answer = super().choose(what, scores, rho=rho, sensitivity=sensitivity)
+        return self._keep(answer, what, rho, sensitivity, np.inf, np.array(scores))
+
+
+@pytest.mark.parametrize("target", [None, 1])
+def test_the_rows_act_only_through_questions_of_the_declared_sensitivity(target):
+    """The two hypotheses of the proof: given the same answers, any table gives the same model."""
+    sizes = [3, 2, 4, 1, 3]
+    codes = uniform(2000, sizes)
+    codes[:, 2] = codes[:, 0]
+    model = fit_marginals(codes, sizes, first := Tape(), target=target)
+    for other in (codes[1:], np.vstack([codes, [0, 1, 3, 0, 2]]), codes[:0]):
+        second = Tape(first.answers)
+        assert same(model, fit_marginals(other, sizes, second, target=target))
+        for (*public, values), (*again, moved) in zip(
+            first.questions, second.questions, strict=True
+        ):
+            assert public == again
+            sensitivity, norm = public[2:]
+            assert not len(other) or np.linalg.norm(values - moved, norm) == sensitivity
+
+
+def test_misfit_moves_by_at_most_one_for_every_small_table():
+    rng = np.random.default_rng(1)
+    for counts, cell in product(product(range(4), repeat=3), np.eye(3, dtype=int)):
+        expected, sigma = rng.uniform(0, 4, 3).astype(np.float32), rng.uniform(0.1, 5)
+        before, after = (misfit(counts + k * cell, expected, sigma=sigma) for k in (0, 1))
+        assert abs(before - after) <= 1
+
+
+@pytest.mark.parametrize("sizes", [[5], [1], [1, 1], [1, 4], [3, 2], [2, 1, 3, 4]])
+@pytest.mark.parametrize(("n", "epsilon"), [(0, 100), (4, 0.01), (4, 100), (300, 1)])
+def test_any_small_table_works_and_spends_exactly_the_budget(sizes, n, epsilon):
+    model = fit_marginals(uniform(n, sizes), sizes, asked := curator(epsilon))
+    rows = model.sample(50, np.random.default_rng(0))
+    assert ((rows >= 0) & (rows < sizes)).all()
+    assert all(np.allclose(law.sum(0), 1, atol=1e-4) for law in model.laws)
+    assert 0.999 * epsilon < asked.ledger.epsilon_spent <= epsilon
+    assert abs(model.n_rows - n) <= 1 + 100 / epsilon
+
+
+@pytest.mark.parametrize(("n", "first", "second"), [(1000, 5, 5), (6000, 60, 60), (8000, 50, 5)])
+def test_determined_columns_agree_and_independent_ones_stay_so(n, first, second):
+    codes = uniform(n, sizes := [first, 4, second, 5])
+    codes[:, 2] = codes[:, 0] % second
+    model = fit_marginals(codes, sizes, curator())
+    rows = model.sample(10_000, np.random.default_rng(0))
+    assert np.mean(rows[:, 2] == rows[:, 0] % second) > 0.97
+    for pair in ([1, 3], [0, 1]):
+        joint = model.marginal(pair)
+        assert np.abs(joint - np.outer(joint.sum(1), joint.sum(0))).sum() / 2 < 0.06
+
+
+def test_three_copies_of_a_column_agree():
+    rows = fit_marginals(uniform(5000, [6]).repeat(3, 1), [6] * 3, curator()).sample(
+        5000, np.random.default_rng(0)
+    )
+    assert np.mean(np.ptp(rows, axis=1) == 0) > 0.97
+
+
+def test_a_strong_association_is_not_mistaken_for_a_rule():
+    codes = uniform(10_000, [10, 10, 3])
+    codes[:8000, 1] = codes[:8000, 0]
+    joint = fit_marginals(codes, [10, 10, 3], curator()).marginal([0, 1])
+    assert np.trace(joint) == pytest.approx(0.82, abs=0.03)
+
+
+def test_structure_that_no_pair_shows_is_found():
+    codes = uniform(5000, [2] * 5)
+    codes[:, 4] = codes[:, 0] ^ codes[:, 2]
+    rows = fit_marginals(codes, [2] * 5, curator()).sample(5000, np.random.default_rng(0))
+    assert np.mean(rows[:, 4] == rows[:, 0] ^ rows[:, 2]) > 0.95
+
+
+def test_a_killed_unseeded_run_resumes_to_the_same_model(tmp_path):
+    codes, journal = uniform(500, sizes := [3, 4, 2]), tmp_path / "journal"
+    first = fit_marginals(codes, sizes, curator(seed=None, journal=journal))
+    lines = journal.read_text().splitlines(keepends=True)
+    assert same(first, fit_marginals(codes, sizes, curator(seed=None, journal=journal)))
+    journal.write_text("".join(lines[:6]))
+    fit_marginals(codes, sizes, curator(seed=None, journal=journal))
+    resumed = journal.read_text().splitlines(keepends=True)
+    assert resumed[:6] == lines[:6] and len(resumed) == len(lines) and resumed != lines
+
+
+@pytest.mark.parametrize(
+    ("codes", "sizes", "target"),
+    [
+        (np.zeros((1, MAX_COLUMNS + 1), int), [2] * (MAX_COLUMNS + 1), None),
+        (np.zeros((1, 1), int), [MAX_CATEGORIES + 1], None),
+        (np.zeros((1, 1), int), [0], None),
+        (np.zeros((1, 1), int), [2], 1),
+        (np.zeros((1, 2), int), [2], None),
+        (np.zeros((1, 1)), [2], None),
+        (np.array([[2]]), [2], None),
+    ],
+)
+def test_a_wrong_call_is_refused_before_anything_is_spent(codes, sizes, target):
+    with pytest.raises(InputError):
+        fit_marginals(codes, sizes, asked := curator(), target=target)
+    assert not asked.ledger.entries
