@@ -19,10 +19,9 @@ __all__: list[str] = []
 
 #: The chance that training hides a token's weights.
 DROPOUT = 0.3
-#: A word is rare if it makes up at most this share of the training texts' distinct tokens.
-RARE = 7e-6
-DECAY = 0.009
-PAIR = 10
+#: Long texts have more ways to be told apart by chance, and need smaller weights. So training is
+#: set by the mean number of words over this one. The constants were chosen on validation texts.
+LENGTH = 230
 
 
 @lru_cache(maxsize=4096)
@@ -53,11 +52,10 @@ class Network(nn.Module):
         self.bias = nn.Parameter(torch.zeros(n_classes))
 
     def optimisers(self, n_texts: int, mean_length: float) -> list[torch.optim.Optimizer]:
-        # Long texts have more ways to be told apart by chance, so their weights are held tighter.
-        decay = DECAY * mean_length / n_texts
-        decays = [(self.single, decay), (self.pair, PAIR * decay), (self.bias, 0)]
-        groups = [{"params": [weights], "weight_decay": rate} for weights, rate in decays]
-        return [torch.optim.Adam(groups, lr=0.01, fused=True)]
+        long = np.clip(mean_length / LENGTH, 0.1, 1)
+        decays = [(self.single, 2 * long**2), (self.pair, 20), (self.bias, 0)]
+        groups = [{"params": [w], "weight_decay": float(decay / n_texts)} for w, decay in decays]
+        return [torch.optim.Adam(groups, lr=float(0.01 / long**0.75), fused=True)]
 
     def _kind(self, ids: Tensor) -> Tensor:
         return ids.clamp(min=0) * (ids < len(self.pair))
@@ -91,7 +89,7 @@ class Network(nn.Module):
         left = lead(self._pair(before, old) - self._pair(before, new), place)
         right = lead(self._pair(old, after) - self._pair(new, after), place)
         # If the token before can change its kind too, allow it every kind (`thm-bow-bound`).
-        if len(e := torch.isin(place - 1, place).nonzero()[:, 0]):
+        if len(e := (torch.isin(place - 1, place) & (place % ids.shape[1] > 0)).nonzero()[:, 0]):
             any_before = (self.pair[:, old[e]] - self.pair[:, new[e]]).transpose(0, 1)
             at = place[e].repeat_interleave(len(self.pair))
             worst = lead(any_before.flatten(end_dim=1), at).view_as(any_before).amax(dim=1)
@@ -166,9 +164,10 @@ class BagOfWordsClassifier(WordClassifier):
         """
         table = table or SynonymTable({})
         seen = Counter(t for text in texts for t in dict.fromkeys(_tokens(text, window)) if t)
-        frequent = [token for token, _ in seen.most_common(1000) if not table(token)]
+        frequent = [token for token, n in seen.most_common(1000) if n >= 20 and not table(token)]
         common = frequent[: min(256, math.isqrt(2**20 // len(classes)))]
-        rare = RARE * seen.total()
+        long = min(1, np.mean([len(text.words) for text in texts]) / LENGTH)
+        rare = max(1, long**2 * len(texts) / 1000)
         kept = {token for token, count in seen.items() if count > rare or table(token)}
         rest = kept.union(*map(table, kept)).difference(common)
         return cls([*common, *sorted(rest)], classes, window=window, n_common=len(common))

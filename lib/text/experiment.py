@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
+from lib.dp import clopper_pearson_interval
 from lib.runs.cache import cached_folder
 from lib.runs.files import read_json, write_json
 from lib.runs.notebooks import find_notebook
@@ -45,3 +46,18 @@ def run_job(name: str, **given: Any) -> Run:
     with (folder / "rows.jsonl").open(encoding="utf-8") as lines:
         rows = pd.DataFrame(map(json.loads, lines))
     return Run(rows, read_json(folder / "summary.json"), folder)
+
+
+def attack_line(run: Run) -> dict[str, float]:
+    """A row of a results table: of `n` texts, how many are right before and after the attack."""
+    summary, n = run.summary, run.summary["n_rows"]
+    counts = {"n": n, "clean": n - summary["result_types"]["Skipped"]}
+    counts["attacked"] = summary["result_types"]["Failed"]
+    return counts | {name: summary[name] for name in ("mean_swaps", "mean_queries")}
+
+
+def percent(table: pd.DataFrame, column: str) -> list[str]:
+    """A column of counts out of `n`, as percentages with their exact 95% intervals."""
+    ends = clopper_pearson_interval(table[column], n=table["n"], alpha=0.05)
+    shares = zip(table[column] / table["n"], *ends, strict=True)
+    return [f"{100 * mid:.1f} ({100 * low:.1f}–{100 * high:.1f})" for mid, low, high in shares]

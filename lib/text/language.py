@@ -30,8 +30,8 @@ def _tagger() -> PerceptronTagger:
 def parts_of_speech(text: Text) -> list[str | None]:
     """WordNet's n, v, a or r for each word, by nltk's tagger, or None for any other part.
 
-    >>> parts_of_speech(Text("They film well, in a good film."))
-    [None, 'v', 'r', None, None, 'a', 'n']
+    >>> parts_of_speech(Text("They want to show us a good show."))
+    [None, 'v', None, 'v', None, None, 'a', 'n']
     """
     tokens, places = [], []
     for gap, word in zip(text.between(), text.words, strict=False):

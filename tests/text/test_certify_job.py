@@ -7,7 +7,7 @@ import pytest
 
 from lib.errors import InputError
 from lib.runs.notebooks import find_notebook
-from lib.text import ExponentialNoise, LSTMClassifier, SmoothedClassifier, certify_job
+from lib.text import ExponentialNoise, LSTMClassifier, MaskNoise, SmoothedClassifier, certify_job
 from lib.text import certify_report as report
 from lib.text.defences import Defence
 
@@ -242,3 +242,65 @@ def test_train_on_a_split_then_reuse_and_serve_the_model(monkeypatch):
     LSTMClassifier(["other"], ["neg", "pos"], window=3).save("out/model")
     with pytest.raises(InputError, match="not the one that its rows were made with"):
         run(model="lstm", window=3)
+
+
+def test_mask_holds_for_any_word_and_writes_no_table():
+    write([("good " * 40, "pos"), ("a bad film", "neg")])
+    rows, summary = run(method="mask")
+    assert rows["status"].tolist() == ["certified", "certified"]
+    assert "to any words" in report.headline(summary) and summary["warnings"] == []
+    assert MaskNoise.load("out/noise.json").mask_rate ** 3 == pytest.approx(2 / 3, abs=1e-3)
+    assert not Path("out/covered_synonyms.json").exists()
+    warnings = start(method="mask", mask_rate=0.5, epsilon=1, out_dir="b").warnings
+    assert "epsilon has no effect" in warnings[0] and "can certify nothing" in warnings[1]
+
+
+@pytest.mark.parametrize(
+    ("method", "model"), [("safer", "model.py:predict"), ("ibp", None), ("ibp", "cnn")]
+)
+def test_safer_and_ibp_cover_the_table_as_it_is(method, model):
+    write([(f"{w} film {i}", c) for w, c in (("good", "pos"), ("bad", "neg")) for i in range(20)])
+    _, summary = run(method=method, model=model, max_swaps=5000)
+    assert (summary["sound"], summary["certified_accuracy"]) == (True, 1)
+    covered = json.loads(Path("out/covered_synonyms.json").read_text())
+    assert covered == {"bad": ["poor"], "good": ["fine"]}
+
+
+def test_ibp_refuses_a_model_that_it_cannot_see_inside():
+    with pytest.raises(InputError, match="cnn or a bow"):
+        start(method="ibp")
+
+
+def test_a_row_with_too_many_cells_gets_a_status():
+    Path("data.csv").write_text("text,label\ngood,pos\ngood, good,pos\nbad,neg\n")
+    rows, _ = run()
+    assert rows["status"].tolist() == ["certified", "error", "certified"]
+
+
+def test_a_folder_from_before_mask_rate_and_set_size_resumes():
+    whole = run()[0]
+    identity = {
+        "profile": "quick",
+        "text_column": "text",
+        "label_column": "label",
+        "limit": None,
+        "classes": None,
+        "window": 400,
+        "clean_epochs": None,
+        "noisy_epochs": None,
+        "max_class_size": 8,
+        "method": "exponential",
+        "epsilon": 0.1,
+        "estimator": "repaired",
+        "max_swaps": 3,
+        "n_samples": 300,
+        "alpha": 0.001,
+        "seed": 0,
+        "job": "certify",
+        "data": "9093a7f8ed5fdc91",
+        "model": "00f8fac17f75026b",
+        "synonyms": "57318f374506ea5c",
+    }
+    claim = {"format": "dpbook-run", "format_version": 1, "identity": identity}
+    Path("out/run.json").write_text(json.dumps(claim))
+    assert run()[0].equals(whole)

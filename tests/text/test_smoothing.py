@@ -1,13 +1,18 @@
-from dataclasses import dataclass
-from functools import reduce
-
 import numpy as np
 import pytest
 from scipy import stats
 
-from lib.dp import discrete_tradeoff
 from lib.errors import InputError
-from lib.text import Ball, ExponentialNoise, SmoothedClassifier, SynonymClasses, SynonymTable, Text
+from lib.text import (
+    Ball,
+    ExponentialNoise,
+    MaskNoise,
+    SaferNoise,
+    SmoothedClassifier,
+    SynonymClasses,
+    SynonymTable,
+    Text,
+)
 from lib.text.smoothing import certified_radius, fewest_samples
 
 CLASSES = SynonymClasses([["good", "fine"], ["film", "movie", "picture"]])
@@ -37,21 +42,11 @@ def first_word(texts):
     return np.eye(2)[[int(text.startswith("good")) for text in texts]]
 
 
-@dataclass
-class Masking:
-    """Another noise's trade-off function: each swapped word shows as old, new or masked."""
-
-    rate: float
-
-    def tradeoff(self, text, swaps):
-        laws = ([1 - self.rate, 0, self.rate], [0, 1 - self.rate, self.rate])
-        return discrete_tradeoff(*(reduce(np.kron, [law] * swaps) for law in laws))
-
-
 @pytest.mark.parametrize(("rate", "swaps", "score", "worst"), MASKED)
 def test_the_radius_search_serves_any_noise(rate, swaps, score, worst):
-    assert Masking(rate).tradeoff(None, swaps)(1 - score) == pytest.approx(worst, abs=1e-6)
-    radius = certified_radius(Masking(rate), Text(""), score=score, max_swaps=5)
+    noise, text = MaskNoise(mask_rate=rate), Text("word " * 9)
+    assert noise.tradeoff(text, swaps)(1 - score) == pytest.approx(worst, abs=1e-6)
+    radius = certified_radius(noise, text, score=score, max_swaps=5)
     assert (radius >= swaps) == (worst > 0.5)
 
 
@@ -108,6 +103,8 @@ def test_predict_draws_fresh_noise_by_default():
     "noise",
     [
         ExponentialNoise(CLASSES, epsilon=0.3),
+        MaskNoise(mask_rate=0.5),
+        SaferNoise(SynonymTable({"good": ["fine"], "film": ["movie", "picture"]})),
         Ball(SynonymTable({"good": ["fine"], "film": ["movie", "picture"]}), max_swaps=2),
     ],
 )

@@ -11,15 +11,23 @@ from functools import cache
 
 import numpy as np
 import pytest
+import torch
 
 from lib.text import (
+    BagOfWordsClassifier,
     Ball,
+    BoundedClassifier,
+    CNNClassifier,
     ExponentialNoise,
+    MaskNoise,
+    SaferNoise,
     SmoothedClassifier,
     SynonymTable,
     Text,
     WordDP,
+    bow,
     build_classes,
+    cnn,
 )
 from lib.text.classifiers import scores
 from lib.text.smoothing import certified_radius
@@ -54,6 +62,8 @@ class Scene:
         self.unknown = {pick(rng, WORDS) for _ in range(3)}
         self.weights = rng.normal(size=(64, rng.integers(2, 4))) * pick(rng, [1, 20])
         self.score = cache(self.score)
+        self.seed, self.mask_rate = seed, pick(rng, [0.6, 0.8, 0.95])
+        self.set_size = pick(rng, [2, 4, 5, 6, 7])
 
     def join(self, words):
         return "".join(word + gap for word, gap in zip(words, self.gaps, strict=True))
@@ -111,6 +121,70 @@ def exponential(scene, kind=ExponentialNoise, sampled=False):
     return top, radius, substitutes, lambda text: exact_votes(scene, noise, text).argmax()
 
 
+def smoothed(scene, noise, laws, substitutes, sampled):
+    """For a noise that draws each word on its own: `laws(word)` gives the chance of each output."""
+
+    @cache
+    def votes(text):
+        split = Text(text)
+        gaps, total = split.gaps(list(range(len(split.words)))), np.zeros(scene.weights.shape[1])
+        for outcome in itertools.product(*(laws(word).items() for word in split.words)):
+            words, chances = zip(*outcome, strict=True)
+            copy = "".join(gap + word for gap, word in zip(gaps, [*words, ""], strict=True))
+            total[scene.score(copy).argmax()] += np.prod(chances)
+        return total
+
+    top, score = votes(scene.text).argmax(), min(votes(scene.text).max(), 1)
+    radius = certified_radius(noise, Text(scene.text), score=score, max_swaps=scene.max_swaps)
+    if sampled:
+        classifier = SmoothedClassifier(scene.model, noise, n_samples=400, alpha=1e-6)
+        found = classifier.certify(scene.text, max_swaps=scene.max_swaps, rng=0)
+        top, radius = found.prediction, found.radius
+    return top, radius, substitutes, lambda text: votes(text).argmax()
+
+
+def mask(scene, kind=MaskNoise, sampled=False):
+    """The attacker may use words that are in no table."""
+    rate = scene.mask_rate
+
+    def laws(word):
+        return {"[MASK]": rate, word: 1 - rate}
+
+    return smoothed(scene, kind(mask_rate=rate), laws, lambda _: ["mask", "7"], sampled)
+
+
+def safer(scene, kind=SaferNoise, sampled=False):
+    noise = kind(scene.table, set_size=scene.set_size)
+
+    @cache
+    def laws(word):
+        """Read off the sampler, which test_safer.py shows to be uniform."""
+        seen = set(noise.sample(Text(word), 300, np.random.default_rng(0)).strings())
+        return dict.fromkeys(seen, 1 / len(seen))
+
+    scene.words, scene.gaps = scene.words[:3], scene.gaps[:3]
+    scene.text = scene.join(scene.words)
+    return smoothed(scene, noise, laws, scene.table, sampled)
+
+
+def ibp(scene, kind):
+    """A random model that lacks some words, and whose window may cut the text."""
+    torch.manual_seed(scene.seed)
+    vocabulary = [",", "--", *(word for word in WORDS if word not in scene.unknown)]
+    options = {"n_common": scene.seed % 9} if kind is BagOfWordsClassifier else {}
+    classes = list("abcd"[: 2 + scene.seed % 3])
+    model = kind(vocabulary, classes, window=2 + scene.seed % 4, **options)
+    for weights in model.network.parameters():
+        weights.data = torch.randn_like(weights) * (weights.ndim > 1)
+    if kind is CNNClassifier:
+        # Few live units keep the intervals tight enough for a fault to show.
+        for layer in (model.network.map, model.network.hidden):
+            layer.weight.data[2:] = 0
+        model.network.taps.weight.data[torch.arange(300) % 100 >= 2] = 0
+    found = BoundedClassifier(model, scene.table).certify(scene.text, max_swaps=scene.max_swaps)
+    return found.prediction, found.radius, scene.table, lambda text: model([text]).argmax()
+
+
 def worddp(scene, sampled=False):
     ball = Ball(scene.table, max_swaps=scene.max_swaps)
 
@@ -139,10 +213,25 @@ def audit(method, **options):
 
 
 @pytest.mark.parametrize("sampled", [False, True])
-def test_no_exponential_certificate_breaks(sampled):
-    claimed, broken = audit(exponential, sampled=sampled)
-    assert claimed > len(SEEDS) / 3
+@pytest.mark.parametrize(("method", "least"), [(exponential, 40), (mask, 40), (safer, 15)])
+def test_no_smoothed_certificate_breaks(method, least, sampled):
+    claimed, broken = audit(method, sampled=sampled)
+    assert claimed > least
     assert broken == 0
+
+
+@pytest.mark.parametrize("kind", [BagOfWordsClassifier, CNNClassifier])
+def test_no_bound_breaks(kind):
+    claimed, broken = audit(ibp, kind=kind)
+    assert claimed > 15
+    assert broken == 0
+
+
+@pytest.mark.parametrize(("kind", "module"), [(BagOfWordsClassifier, bow), (CNNClassifier, cnn)])
+def test_the_enumeration_catches_a_bound_that_is_one_swap_short(kind, module, monkeypatch):
+    right = module.largest_sum
+    monkeypatch.setattr(module, "largest_sum", lambda changes, r: right(changes, max(r - 1, 0)))
+    assert audit(ibp, kind=kind)[1] > 0
 
 
 @pytest.mark.parametrize("sampled", [False, True])
@@ -166,3 +255,12 @@ class CountsOneSwapShort(ExponentialNoise):
 @pytest.mark.parametrize("fault", [KeepsCase, CountsOneSwapShort])
 def test_the_enumeration_catches_a_faulty_noise(fault):
     assert audit(exponential, kind=fault)[1] > 0
+
+
+@pytest.mark.parametrize(("method", "kind"), [(mask, MaskNoise), (safer, SaferNoise)])
+def test_the_enumeration_catches_an_overlap_that_is_one_swap_short(method, kind):
+    class Short(kind):
+        def tradeoff(self, text, swaps):
+            return super().tradeoff(text, swaps - 1)
+
+    assert audit(method, kind=Short)[1] > 0

@@ -1,0 +1,156 @@
+"""The bounds against the true worst case, found by scoring every neighbour as a string."""
+
+import numpy as np
+import pytest
+import torch
+
+from lib.errors import InputError
+from lib.text import (
+    BagOfWordsClassifier,
+    Ball,
+    BoundedClassifier,
+    CNNClassifier,
+    LSTMClassifier,
+    SynonymTable,
+    Text,
+    load_classifier,
+    train_bounded,
+)
+from lib.text.swaps import SwapFinder
+
+KNOWN = [",", "!", "a", "b", "c", "d", "e"]
+WORDS = [*KNOWN[2:], "x", "y"]
+
+
+def scene(seed, kind, **options):
+    rng = np.random.default_rng(seed)
+    torch.manual_seed(seed)
+    model = kind(KNOWN, list("pqrs"[: 2 + seed % 3]), window=4 + seed % 3, **options)
+    for weights in model.network.parameters():
+        weights.data = torch.randn_like(weights) * (0.15 if kind is CNNClassifier else 1)
+    table = SynonymTable({word: rng.choice(WORDS, rng.integers(3)) for word in WORDS})
+    texts = [
+        "".join(rng.choice(WORDS) + rng.choice([" ", " ", " ", ", ", "! "]) for _ in range(length))
+        for length in (5, 2, 1)
+    ]
+    return model, table, texts
+
+
+def bounds_and_truths(model, table, texts, r):
+    """Bounds come from one padded batch, as in training."""
+    finder = SwapFinder(model, table)
+    top = torch.arange(len(texts)) % len(model.classes)
+    with torch.no_grad():
+        swaps = finder.batch([finder(Text(text)) for text in texts])
+        bounds = model.network.eval().bound(swaps, model.tensor(top))(r).cpu().numpy()
+    logits = [np.log(model(list(Ball(table, max_swaps=r).texts(text)))) for text in texts]
+    return bounds, np.array([(z[:, [c]] - z).min(0) for z, c in zip(logits, top, strict=True)])
+
+
+@pytest.mark.parametrize("r", [0, 1, 2, 9])
+def test_without_pairs_the_linear_bound_is_exact(r):
+    for seed in range(20):
+        bounds, truths = bounds_and_truths(*scene(seed, BagOfWordsClassifier), r)
+        assert bounds == pytest.approx(truths, abs=1e-9)
+
+
+@pytest.mark.parametrize("r", [1, 2, 9])
+def test_with_pairs_it_is_a_bound_and_exact_when_marks_part_the_words(r):
+    for seed in range(40):
+        model, table, texts = scene(seed, BagOfWordsClassifier, n_common=3 + seed % 5)
+        bounds, truths = bounds_and_truths(model, table, texts, r)
+        assert (bounds <= truths + 1e-9).all()
+        parted = [", ".join(Text(text).words) for text in texts]
+        bounds, truths = bounds_and_truths(model, table, parted, r)
+        assert bounds == pytest.approx(truths, abs=1e-9)
+
+
+def test_the_cnn_bound_holds_and_the_budget_tightens_it():
+    gained = 0
+    for seed in range(15):
+        found = [bounds_and_truths(*scene(seed, CNNClassifier), r) for r in (0, 1, 2, 9)]
+        assert found[0][0] == pytest.approx(found[0][1], abs=1e-9)
+        assert all((bounds <= truths + 1e-9).all() for bounds, truths in found)
+        assert (np.diff([bounds for bounds, _ in found], axis=0) <= 1e-9).all()
+        gained += (found[1][0] > found[3][0] + 1e-3).any()
+    assert gained > 10
+
+
+@pytest.mark.parametrize("r", [1, 2, 3])
+def test_each_filter_stays_in_its_box(r):
+    # The head's slack would hide a fault here, so the pooled features are checked themselves.
+    for seed in range(30):
+        model, table, (text, *_) = scene(seed, CNNClassifier)
+        model.network.map.weight.data[1:], model.network.map.bias.data[1:] = 0, 0
+        model.network.offset.data *= 0.05
+        finder, pooled = SwapFinder(model, table), []
+        low, high = model.network._pooled_box(finder.batch([finder(Text(text))]), 1.0)(r)
+        model.network.hidden.register_forward_pre_hook(lambda _, x, to=pooled: to.append(x[0]))
+        model(list(Ball(table, max_swaps=r).texts(text)))
+        assert (low - 1e-12 <= torch.cat(pooled)).all() and (
+            torch.cat(pooled) <= high + 1e-12
+        ).all()
+
+
+@pytest.fixture
+def counter():
+    """Class 1 leads by the number of goods less the number of bads."""
+    model = BagOfWordsClassifier(["good", "bad"], ["neg", "pos"], window=10)
+    model.network.single.data[1:, 1] = torch.tensor([1.0, -1.0])
+    return model
+
+
+@pytest.mark.parametrize(
+    ("text", "links", "radius"),
+    [
+        ("good " * 5, {"good": ["bad"]}, 2),
+        ("good " * 4, {"good": ["bad"]}, 1),  # a tie is not certified
+        ("good " * 5, {"good": ["unheard"]}, 4),  # to a word that the model lacks
+        ("GOOD good good unheard unheard unheard", {"unheard": ["bad"]}, 2),  # and from one
+        ("good " * 5, {"bad": ["good"]}, 50),  # links are one-way
+        ("good good fine", {"good": ["fine"], "fine": ["bad"]}, 1),
+        ("good " * 10 + "fine " * 30, {"fine": ["bad"]}, 50),  # past the window
+        ("", {"good": ["bad"]}, 50),
+    ],
+)
+def test_radii(counter, text, links, radius):
+    bounded = BoundedClassifier(counter, SynonymTable(links))
+    found = bounded.certify(text, max_swaps=50)
+    assert (found.radius, found.sound, found.prediction) == (radius, True, bounded.predict(text))
+
+
+def test_the_lower_bound_is_the_worst_probability(counter):
+    found = BoundedClassifier(counter, SynonymTable({"good": ["bad"]})).certify(
+        "good " * 5, max_swaps=1
+    )
+    assert found.lower_bound == pytest.approx(counter(["good good good good bad"])[0, 1])
+
+
+def test_training_mode_does_not_reach_a_certificate(counter):
+    bounded = BoundedClassifier(counter, SynonymTable({"good": ["bad"]}))
+    for _ in range(10):
+        counter.network.train()
+        assert bounded.certify("good " * 9, max_swaps=9).radius == 4
+
+
+def test_an_lstm_or_a_callable_is_refused():
+    for model in (LSTMClassifier(["a"], ["p", "q"], window=3), len):
+        with pytest.raises(InputError, match="cnn or a bow"):
+            BoundedClassifier(model, SynonymTable({}))
+
+
+@pytest.mark.parametrize("kind", ["bow", "cnn"])
+def test_training_moves_to_the_word_that_cannot_be_swapped(kind, tmp_path, monkeypatch):
+    monkeypatch.setenv("DPBOOK_CACHE", str(tmp_path))
+    texts = ["good good good music", "bad bad bad plot", "dull dull dull cast"] * 20
+    table = SynonymTable({"good": ["bad"], "bad": ["dull"], "dull": ["good", "unheard"]})
+    options = {"table": table, "max_swaps": 3, "kind": kind}
+    bounded = train_bounded(texts, [0, 1, 2] * 20, epochs=60, **options)
+    plain = train_bounded(texts, [0, 1, 2] * 20, clean_epochs=60, epochs=0, **options)
+    bounded.model.save(tmp_path / "saved")
+    again = BoundedClassifier(load_classifier(tmp_path / "saved"), table)
+    for label, text in enumerate(texts[:3]):
+        found = bounded.certify(text, max_swaps=3)
+        assert (found.prediction, found.radius) == (label, 3)
+        assert again.certify(text, max_swaps=3) == found
+    assert min(plain.certify(text, max_swaps=3).radius for text in texts[:3]) < 3
