@@ -8,6 +8,8 @@ import numpy as np
 
 from lib.errors import InputError, require_count
 from lib.text.classifiers import Model, ReadsCopies, Scores, scores
+from lib.text.lstm import LSTMClassifier
+from lib.text.lstm_edits import score_edits
 from lib.text.smoothing import Seed
 from lib.text.words import Copies, Text, match_case
 
@@ -102,7 +104,13 @@ class Victim:
     def _score(self, many: Sequence[Edits]) -> Scores:
         if isinstance(self.model, Randomised):
             return self.model.estimate(self._copies(many).strings(), seed=self._seed)
-        return scores(self.model, self._copies(many))
+        copies = self._copies(many)
+        # A subclass may score in a way of its own. NaN is left for `scores` to refuse.
+        if type(self.model) is LSTMClassifier:
+            found = score_edits(self.model, copies)
+            if np.isfinite(found).all():
+                return found
+        return scores(self.model, copies)
 
     def _answer(self, edits: Edits) -> tuple[int | None, Scores]:
         """What a user of the classifier would get: the plain string, alone, with fresh noise."""
