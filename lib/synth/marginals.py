@@ -50,8 +50,8 @@ def fit_marginals(
     """A mixture fitted to noisy count tables of `codes`. It spends all that the ledger has left.
 
     Column j holds integers from 0 to `sizes[j] - 1`. The sizes must be public or paid for, and each
-    row of codes must depend on one row of the table alone. Every third round chooses among the
-    tables that hold the column `target`. There may be no rows.
+    row of codes must depend on one row of the table alone. Tables that hold the column `target` are
+    favoured. There may be no rows.
     """
     _check(codes, sizes, target)
     ledger, rng, by_column = curator.ledger, curator.rng, np.ascontiguousarray(codes.T, np.int32)
@@ -91,15 +91,17 @@ def fit_marginals(
     shares = _one_way_laws(tables, sizes, n, floor=0.5)
     fit = Fit(shares, components, rng)
     model = Mixture([share[:, None] for share in shares], n)
-    for turn in range(rounds):
+    for _ in range(rounds):
         pairs = _affordable(list(combinations(varied, 2)), sizes, rng, cells=3_000_000)
         options, chosen = pairs + triples, 0
         if choosing:
             options += [(j,) for j in varied]
-            if target in varied and turn % 3 == 2:
-                options = [columns for columns in options if target in columns]
-            scores = [misfit(count(c), n * model.marginal(c), sigma=sigma) for c in options]
-            chosen = curator.choose("choice of a table", scores, rho=choosing)
+            favour = [3 if target is None or target in columns else 2 for columns in options]
+            scores = [
+                factor * misfit(count(columns), n * model.marginal(columns), sigma=sigma)
+                for factor, columns in zip(favour, options, strict=True)
+            ]
+            chosen = curator.choose("choice of a table", scores, rho=choosing, sensitivity=3)
         measure(options[chosen], rho - choosing)
         n = _row_count(tables)
         model = fit.run(_sharpened(tables), n=n, weight=weight, steps=_STEPS_A_ROUND)

@@ -139,11 +139,3 @@ def test_a_wrong_call_is_refused_before_anything_is_spent(codes, sizes, target):
     with pytest.raises(InputError):
         fit_marginals(codes, sizes, asked := curator(), target=target)
     assert not asked.ledger.entries
-
-
-def test_a_target_is_measured_even_when_other_tables_are_worse():
-    codes = uniform(2000, sizes := [4] * 6 + [2])
-    codes[:, 1:6] = codes[:, :1]
-    fit_marginals(codes, sizes, asked := curator(), target=6)
-    rounds = [entry.what for entry in asked.ledger.entries if "counts" in entry.what][7:]
-    assert "7" not in rounds[0] and {what[-1] for what in rounds[2::3]} == {"7"}
