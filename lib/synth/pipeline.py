@@ -114,6 +114,9 @@ def synthesize(
     names and the other arguments are taken as public, but for `seed`, which must be secret and
     hard to guess. `vae` and `vae_gp` have no guarantee. Every call spends the budget anew.
 
+    Each cell must depend on its own row alone. So read a file with `dtype=str`: a reader that
+    guesses types lets one word in a column change how all its numbers are spelt.
+
     `schema` is `{"columns": {name: facts}}` or a YAML file, and what it leaves out is found
     privately. `steps` is the length of a VAE's training. With the same `journal` file, a repeated
     call reuses the noisy counts; `vae_dpsgd` still trains afresh, so publish only one result.

@@ -4,7 +4,6 @@
 person's row as the column names, and stopping would let one row decide whether there is a release.
 """
 
-import io
 import itertools
 import statistics
 from collections import Counter
@@ -13,12 +12,13 @@ from pathlib import Path
 
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from lib.errors import InputError
 from lib.runs import tables
 from lib.runs.tables import Read, Rows, filled, first_rows, has, names_columns
-from lib.synth.cells import date_spellings, matches, number_spellings
+from lib.synth.cells import FIRST_DATE, LAST_DATE, date_spellings, matches, number_spellings
 
 __all__: list[str] = []
 
@@ -30,10 +30,15 @@ def _is_title(top: Rows) -> bool:
     return len(top) > 1 and 2 * filled(top[0]) <= statistics.median_low(map(filled, top[1:]))
 
 
+def _first_full(top: Rows) -> int:
+    """The place of the first row that is more than half as full as most."""
+    usual = statistics.median_low(map(filled, top[1:]))
+    return next(i for i, row in enumerate(top) if 2 * filled(row) > usual)
+
+
 def _below_title(top: Rows, named: Sequence[str], path: Path) -> int:
     """The header's place under a title. It must be named by the user, or unlike the rows."""
-    usual = statistics.median_low(map(filled, top[1:]))
-    place = next(i for i, row in enumerate(top) if 2 * filled(row) > usual)
+    place = _first_full(top)
     header, rows = top[place], top[place + 1 :]
 
     def has_digit(row: list[str], j: int) -> bool:
@@ -45,7 +50,7 @@ def _below_title(top: Rows, named: Sequence[str], path: Path) -> int:
         and sum(has_digit(row, j) for row in rows) > 0.9 * len(rows)
         for j in range(len(header))
     )
-    if not (unlike or (has(header, named) and not has(top[0], named))):
+    if not (unlike or has(header, named)):
         raise InputError(
             f"Most rows of {path} have more cells than its first line, {top[0][0][:40]!r}. If that "
             "is a title, delete it, or name a column in the schema. If it is the header, put "
@@ -59,7 +64,8 @@ def _require_names(header: Sequence[str], named: Sequence[str], path: Path) -> N
     names = pa.array([name.strip() for name in header], pa.large_string())
     values = (number_spellings(names)[0] >= 0) | (date_spellings(names)[0] >= 0)
     values |= matches(names, r"\S@\S+\.\S")
-    counted = names.to_pylist() == [str(i) for i in range(len(names))]
+    count = filled(header)  # a sheet pads its header to the width of its widest row
+    counted = names.to_pylist()[:count] == [str(i) for i in range(count)]
     for name in names.filter(values).to_pylist():
         if name not in named and not counted:
             raise InputError(
@@ -68,16 +74,25 @@ def _require_names(header: Sequence[str], named: Sequence[str], path: Path) -> N
             )
 
 
-def _layout(start: str, named: Sequence[str]) -> tuple[str, Rows]:
-    """The separator and the first rows. The first line decides, unless it is a title."""
-    tops = {s: first_rows(io.StringIO(start, newline=""), s) for s in tables.SEPARATORS}
+def _layout(lines: Callable[[], Iterator[str]], named: Sequence[str]) -> tuple[str, Rows]:
+    """The separator and the first rows. The first line decides, unless it is a title.
+
+    Under a wrong separator, the lines of one quoted cell pass for many rows. So the rows are read
+    whole, and of the headers that could follow a title the highest wins.
+    """
+    tops = {s: first_rows(lines(), s) for s in tables.SEPARATORS}
     separator = max(
         tops, key=lambda s: (has(tops[s][0], named), len(tops[s][0])) if tops[s] else ()
     )
+
+    def header(s: str) -> tuple[bool, int, int]:
+        place = _first_full(tops[s])
+        return has(tops[s][place], named), -place, len(tops[s][place])
+
     widths = [len(row) for row in tops[separator]]
-    if widths and (widths[0] < 2 or (len(widths) > _ENOUGH and statistics.median(widths) < 2)):
-        likely = tables.likely_separator(start, named)
-        separator = likely if _is_title(tops[likely]) else separator
+    narrow = widths and (widths[0] < 2 or (len(widths) > _ENOUGH and statistics.median(widths) < 2))
+    if narrow and not has(tops[separator][0], named):
+        separator = max((s for s in tops if _is_title(tops[s])), key=header, default=separator)
     return separator, tops[separator]
 
 
@@ -90,7 +105,8 @@ def _grid(
 ) -> Read:
     if not top:
         return pd.DataFrame(), {}
-    header = top[_below_title(top, named, path) if _is_title(top) else 0]
+    titled = _is_title(top) and not has(top[0], named)
+    header = top[_below_title(top, named, path) if titled else 0]
     _require_names(header, named, path)
     check([name.strip() for name in header if name.strip()])
     number = next(number for number, row in enumerate(rows, start=1) if row == header)
@@ -118,6 +134,22 @@ def _json_lines(
     return tables.json_table(objects(), names, path.name), len(keys.keys() - set(names))
 
 
+def _parquet_column(column: pd.Series) -> pd.Series:
+    """The column in a form that no one value can alter or refuse, as it can the usual ones."""
+    values, types = pa.array(column), pa.types
+    if types.is_dictionary(values.type):
+        values = values.cast(values.type.value_type)
+    if types.is_nested(values.type):  # one null would turn the integers of every list into floats
+        return pd.Series([tables.cell_text(value) for value in values.to_pylist()], dtype=str)
+    if types.is_date(values.type) or types.is_timestamp(values.type):
+        zone = "UTC" if getattr(values.type, "tz", None) else None
+        stamps = values.cast(pa.timestamp("s", zone), safe=False)
+        seconds = stamps.cast(pa.int64())
+        held = pc.and_(pc.greater_equal(seconds, FIRST_DATE), pc.less_equal(seconds, LAST_DATE))
+        values = pc.if_else(held, stamps, None)
+    return (values.cast(pa.large_string()) if types.is_integer(values.type) else values).to_pandas()
+
+
 def read_private(
     source: str | Path,
     *,
@@ -134,20 +166,28 @@ def read_private(
     with tables.reading(path) as kind:
         if kind == "parquet":
             check(pq.read_schema(path).empty_table().to_pandas().columns.astype(str).tolist())
-            table, malformed = pd.read_parquet(path, dtype_backend="numpy_nullable"), {}
-            table = table.reset_index(drop=True).rename(columns=str)
+            typed = pd.read_parquet(path, dtype_backend="pyarrow")
+            columns = {str(name): _parquet_column(column) for name, column in typed.items()}
+            table, malformed = pd.DataFrame(columns), {}
         elif kind == "xlsx":
             book = tables.sheets(path, tables.cell_text)
             sheet = max(book, key=lambda n: (names_columns(book[n], named), len(book[n]) > _ENOUGH))
             warnings += [f"Only the sheet {sheet!r} was read."] * (len(book) > 1)
-            rows = book[sheet]
+            # Whether a blank row is read, and how wide it is, depends on the other rows.
+            rows = [row if filled(row) else [] for row in book[sheet]]
             top = list(itertools.islice(filter(filled, rows), tables.HEADER_WITHIN))
             table, malformed = _grid(iter(rows), top, named, path, check)
         else:
-            lines = tables.text_lines(path, encoding, errors="replace")
-            start = list(itertools.islice(lines, 2000))
-            first = next((line for line in start if line.strip()), "")
-            if "\0" in first or (kind == "csv" and "\ufffd" in first):
+
+            def lines() -> Iterator[str]:
+                found = tables.text_lines(path, encoding, errors="replace")
+                first = next(found)
+                return found if first.startswith("sep=") else itertools.chain([first], found)
+
+            # JSON Lines have no header, so there the first line is somebody's row.
+            start = list(itertools.islice(filter(str.strip, lines()), 1 if kind == "csv" else 50))
+            wrong = ("\0" in line or (kind == "csv" and "\ufffd" in line) for line in start)
+            if start and all(wrong):
                 raise tables.wrong_encoding(path, encoding)
             if kind == "jsonl":
                 (table, malformed), rare = _json_lines(path, encoding, named, check)
@@ -157,9 +197,8 @@ def read_private(
                         "published as a column name. Name one in the schema to keep it."
                     )
             else:
-                start = start[1:] if start[:1] and start[0].startswith("sep=") else start
-                separator, top = _layout("".join(start), named)
-                records = tables.records(itertools.chain(start, lines), separator)
+                separator, top = _layout(lines, named)
+                records = tables.records(lines(), separator)
                 table, malformed = _grid(records, top, named, path, check)
     if kind == "jsonl" and not len(table.columns) and len(table):
         raise InputError(f"{path} must hold one JSON object a line, most with the same keys.")
@@ -169,7 +208,10 @@ def read_private(
         first = next(iter(malformed.values()))
         if len(malformed) >= max(_ENOUGH, len(table) / 2):
             raise InputError(f"Most rows are malformed. {first}")
-        warnings.append(f"Malformed rows were left out: {len(malformed):,}. {first}")
+        warnings.append(
+            f"Malformed rows were left out: {len(malformed):,}. {first} Mend the file before you "
+            "publish: the guarantee does not cover a broken cell that was read as several rows."
+        )
         table = table.drop(index=list(malformed)).reset_index(drop=True)
     if "" in table:
         warnings.append("A column with no name in the header was left out.")

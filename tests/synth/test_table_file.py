@@ -1,9 +1,12 @@
 import json
 
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from lib.errors import InputError
+from lib.synth.cells import Cells
 from lib.synth.table_file import read_private
 
 CLEAN = pd.DataFrame({"name": ["Ann; B", "Zoë, C"] * 15, "age": [str(20 + i) for i in range(30)]})
@@ -64,6 +67,7 @@ def test_a_row_is_not_taken_for_the_header(tmp_path, content, cause):
 def test_doubtful_files_get_warnings(tmp_path):
     assert "do not release" in read(tmp_path, "Ann,F\nBo,M\nCy,F\nDi,F\n")[1][0]
     assert "Set encoding" in read(tmp_path, "".join(LINES).encode("cp1252"))[1][0]
+    assert "before you publish" in read(tmp_path, 'a,b\n"x"y,1\nz,2\n')[1][0]
     assert "stray quote" in read(tmp_path, 'a,b\n"x,1\ny,2\nz",3\n')[1][0]
 
 
@@ -83,3 +87,59 @@ def test_a_workbook_with_a_cover_sheet(tmp_path):
         pd.DataFrame({"Exported today": ["see the next sheet"]}).to_excel(book, sheet_name="cover")
         CLEAN.astype({"age": float}).to_excel(book, sheet_name="data", index=False, startrow=2)
     assert read_private(path)[0].to_dict("list") == CLEAN.to_dict("list")
+
+
+@pytest.mark.parametrize("title", ["", "Patients\n"])
+@pytest.mark.parametrize("length", [60, 2100])
+def test_the_lines_of_one_cell_cannot_become_the_header(tmp_path, title, length):
+    odd = 'x,"log\nAnn;has;cancer\n' + "1;2;3\n" * length + '"\n'
+    rows = [f"p,{i}\n" for i in range(60)]
+    table, _ = read(tmp_path, "".join([title, "name,age\n", odd, *rows]))
+    assert list(table) == ["name", "age"] and len(table) == 61
+
+
+def test_one_person_at_the_top_cannot_make_a_title_of_a_named_header(tmp_path):
+    content = "".join([LINES[0], "Ann,1,2,3\n" * 26, *LINES[1:]])
+    assert read(tmp_path, content, named=["name"])[0].to_dict("list") == CLEAN.to_dict("list")
+
+
+def test_a_first_json_line_cannot_stop_the_run(tmp_path):
+    content = '{"a": 1}\n' * 30
+    assert len(read(tmp_path, '{"a": "\0"}\n' + content, "a.jsonl")[0]) == 30
+    with pytest.raises(InputError, match="Set encoding"):
+        read(tmp_path, content.encode("utf-16"), "a.jsonl")
+
+
+@pytest.mark.parametrize("name", ["answer", 0])
+@pytest.mark.parametrize("odd", [["z"], ["z", "a note"]])
+def test_one_row_of_a_sheet_does_not_decide_whether_blank_rows_count(tmp_path, name, odd):
+    def answers(rows):
+        sheet = pd.DataFrame(dict(enumerate(row)) for row in rows)
+        sheet.to_excel(path := tmp_path / "a.xlsx", header=False, index=False)
+        return read_private(path)[0][str(name)].tolist()
+
+    rows = [[name], *[["a"], [None]] * 20, *[[None]] * 20]
+    assert answers([*rows, odd]) == [*answers(rows), "z"]
+
+
+@pytest.mark.parametrize(
+    ("usual", "odd", "kind", "text"),
+    [
+        (0, 3_000_000, pa.date32(), "1970-01-01"),
+        (0, 253402300799 * 10**6, pa.timestamp("us", "Europe/Berlin"), "1970-01-01 00:00:00+00:00"),
+        (0, -62135596800 * 10**6, pa.timestamp("us", "US/Eastern"), "1970-01-01 00:00:00+00:00"),
+        (1500 * 10**6, None, pa.timestamp("ns"), "1970-01-01 00:00:01"),
+        ([1, 2], [None], pa.list_(pa.int64()), "[1, 2]"),
+        ({"x": 1}, {"x": None}, pa.struct({"x": pa.int64()}), "{'x': 1}"),
+        (10**17 + 1, None, pa.int64(), "100000000000000001"),
+        (0.1, None, pa.float32(), "0.1"),
+        (True, None, pa.bool_(), "True"),
+        ("a", None, pa.dictionary(pa.int8(), pa.string()), "a"),
+    ],
+    ids=range(10),
+)
+def test_one_parquet_value_changes_no_other(tmp_path, usual, odd, kind, text):
+    for values in ([usual], [usual, odd]):
+        pq.write_table(pa.table({"a": pa.array(values, kind)}), path := tmp_path / "a.parquet")
+        cells = Cells.of(read_private(path)[0]["a"])
+        assert len(cells.index) == len(values) and cells.texts[cells.index[0]].as_py() == text
