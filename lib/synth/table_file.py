@@ -163,6 +163,7 @@ def read_private(
     are read, and may refuse them.
     """
     path, warnings = Path(source).expanduser(), []
+    malformed: dict[int, str]
     with tables.reading(path) as kind:
         if kind == "parquet":
             check(pq.read_schema(path).empty_table().to_pandas().columns.astype(str).tolist())
