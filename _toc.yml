@@ -19,6 +19,18 @@ parts:
       - file: notebooks/robustness/counterexample
       - file: notebooks/robustness/repair
       - file: notebooks/robustness/imdb
+  - caption: Attacks and rival defences
+    numbered: 1
+    chapters:
+      - file: notebooks/robustness/pwws
+      - file: notebooks/robustness/textfooler
+      - file: notebooks/robustness/genetic
+      - file: notebooks/robustness/masking
+      - file: notebooks/robustness/safer
+      - file: notebooks/robustness/ibp
+      - file: notebooks/robustness/dne
+      - file: notebooks/robustness/best_certificate
+      - file: notebooks/robustness/early_stopping
   - caption: Private synthetic data
     numbered: 1
     chapters:
@@ -30,10 +42,20 @@ parts:
       - file: notebooks/synthesis/lipschitz_theorem
       - file: notebooks/synthesis/images
       - file: notebooks/synthesis/tables
+      - file: notebooks/synthesis/marginals
+      - file: notebooks/synthesis/private_schema
+      - file: notebooks/synthesis/auditing
   - caption: Your own data
     chapters:
       - file: book/certify
       - file: notebooks/jobs/certify
+      - file: book/attack
+      - file: notebooks/jobs/attack
+      - file: book/synthesize
+      - file: notebooks/jobs/synthesize
+      - file: book/audit
+      - file: notebooks/jobs/audit
+      - file: notebooks/jobs/sweep
   - caption: Reference
     chapters:
       - file: book/running

@@ -3,7 +3,7 @@
 import csv
 import json
 import tempfile
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +27,13 @@ def _cell(value: object) -> object:
     return json.dumps(value, ensure_ascii=False) if listed else spreadsheet_safe(value)
 
 
+def stored_identity(path: Path) -> dict[str, Any] | None:
+    """What identifies the run in a folder, or None if there is none."""
+    if not (path / "run.json").exists():
+        return None
+    return read_versioned(path / "run.json", kind=_FORMAT, version=1).get("identity", {})
+
+
 class RunFolder:
     """Claims `path` for the run that `identity` describes, or resumes that run there.
 
@@ -43,8 +50,7 @@ class RunFolder:
         except OSError as error:
             raise InputError(f"Cannot write to out_dir {path}: {error.strerror}.") from None
         with self._lock():
-            if (claim := self.path / "run.json").exists():
-                old = read_versioned(claim, kind=_FORMAT, version=1).get("identity", {})
+            if (old := stored_identity(self.path)) is not None:
                 if changed := sorted(k for k in old | identity if old.get(k) != identity.get(k)):
                     raise InputError(
                         f"out_dir {path} holds a run that differs in {', '.join(changed)}. "
@@ -56,7 +62,8 @@ class RunFolder:
                     "Choose another out_dir."
                 )
             else:
-                write_json(claim, {"format": _FORMAT, "format_version": 1, "identity": identity})
+                claim = {"format": _FORMAT, "format_version": 1, "identity": identity}
+                write_json(self.path / "run.json", claim)
 
     def pin(self, name: str, value: str) -> None:
         """Record something that the run itself made, and refuse to resume if it has changed."""
@@ -93,7 +100,12 @@ class RunFolder:
         return rows
 
     def fill(
-        self, numbers: Sequence[int], compute: Callable[[int], Row], *, label: str
+        self,
+        numbers: Sequence[int],
+        compute: Callable[[int], Row],
+        *,
+        label: str,
+        mapper: Callable[..., Iterator[Row]] = map,
     ) -> list[Row]:
         """Compute each numbered row that is not saved yet, in order, and return all of them."""
         with self._lock():
@@ -105,10 +117,10 @@ class RunFolder:
                 (self.path / "rows.csv").open("w", encoding="utf-8", newline="") as table,
                 tqdm(desc=label, total=len(numbers), initial=len(rows), mininterval=1) as bar,
             ):
-                writer = csv.writer(table)
+                writer, computed = csv.writer(table), mapper(compute, numbers[len(rows) :])
                 for index, number in enumerate(numbers):
                     if index == len(rows):
-                        found = compute(number)
+                        found = next(computed)
                         rows.append(found if "row" in found else {"row": number} | found)
                         print(json.dumps(rows[-1]), file=lines, flush=True)
                         bar.update()
@@ -116,4 +128,5 @@ class RunFolder:
                         writer.writerow(rows[0])
                     writer.writerow(map(_cell, rows[index].values()))
                     table.flush()
+                next(computed, None)  # lets a cluster shut down
         return rows

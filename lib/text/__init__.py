@@ -7,14 +7,16 @@ from lib.text.classes import SynonymClasses, build_classes
 from lib.text.cnn import CNNClassifier
 from lib.text.dne import DNEClassifier, train_dne
 from lib.text.exponential import ExponentialNoise, swap_tradeoff
+from lib.text.huggingface import HuggingFaceClassifier
 from lib.text.ibp import BoundedClassifier, train_bounded
 from lib.text.language import Entities
 from lib.text.lstm import LSTMClassifier
 from lib.text.masking import MaskNoise
 from lib.text.safer import SaferNoise
+from lib.text.saved import load_classifier, load_defended
 from lib.text.smoothing import Certificate, SmoothedClassifier
 from lib.text.synonyms import SynonymTable, load_synonyms
-from lib.text.training import load_classifier, train_classifier, train_lstm
+from lib.text.training import train_classifier, train_lstm
 from lib.text.victim import AttackResult
 from lib.text.worddp import WordDP
 from lib.text.words import Text
@@ -31,6 +33,7 @@ __all__ = [
     "Entities",
     "ExponentialNoise",
     "Genetic",
+    "HuggingFaceClassifier",
     "LSTMClassifier",
     "MaskNoise",
     "SaferNoise",
@@ -42,6 +45,7 @@ __all__ = [
     "WordDP",
     "build_classes",
     "load_classifier",
+    "load_defended",
     "load_synonyms",
     "swap_tradeoff",
     "train_bounded",

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -12,7 +11,7 @@ from lib.runs.cache import digest
 from lib.runs.folder import Row
 from lib.text import pretrained
 from lib.text.attacks import PWWS, Attack, Genetic, TextFooler
-from lib.text.classifiers import Model, import_model
+from lib.text.classifiers import Imported, Model
 from lib.text.corpus import sample_rows
 from lib.text.job_inputs import unusable
 from lib.text.language import Entities
@@ -31,8 +30,8 @@ def _helper(spec: str | None, by_name: Callable[[str], Any]) -> tuple[Any, str |
     """A tagger or an encoder, and what identifies it."""
     if spec is None:
         return None, None
-    if (file := spec.rpartition(":")[0]).endswith(".py"):
-        return import_model(spec), digest(Path(file).expanduser(), spec.rpartition(":")[2])
+    if spec.rpartition(":")[0].endswith(".py"):
+        return (imported := Imported(spec)), imported.fingerprint()
     return by_name(spec), spec
 
 
@@ -115,8 +114,4 @@ class AttackJob(TextJob):
         """Attack each row not yet saved."""
         if self._tagger and isinstance(self.search, PWWS):
             self.search = replace(self.search, entities=self._entities())
-        numbers, defended = self.inputs.rows.index.tolist(), self.defence.defend(model)
-        rows = self.folder.fill(
-            numbers, lambda number: self._row(model, defended, number), label="Attacking"
-        )
-        return pd.DataFrame(rows)
+        return self.fill(self._row, model, label="Attacking")

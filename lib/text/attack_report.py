@@ -90,7 +90,7 @@ def reading(job: AttackJob) -> list[str]:
     if job.sampled:
         sentences.append(
             "The search saw only rough scores. Each success was then confirmed by the defended "
-            f"classifier on {s.n_samples:,} fresh draws."
+            f"classifier on up to {s.n_samples:,} fresh draws."
         )
     if s.defence == "exponential" and not s.covered_only:
         sentences.append(

@@ -14,6 +14,8 @@ from lib.text.classes import Coverage
 from lib.text.classifiers import Model
 from lib.text.exponential import ExponentialNoise
 from lib.text.job_inputs import unusable
+from lib.text.saved import TABLE_FORMAT
+from lib.text.synonyms import table_as_json
 from lib.text.text_job import TextJob
 from lib.text.words import Text
 
@@ -37,10 +39,17 @@ class CertifyJob(TextJob):
             self.coverage = noise.classes.coverage(self.table, self.words)
         self.warnings += self._table_warnings() + self._sample_warnings()
 
-        self.claim("certify", ["covered_synonyms.json", "noise.json"])
+        self.claim(
+            "certify",
+            ["covered_synonyms.json", "synonyms.json" if method == "ibp" else "noise.json"],
+        )
         if not self.any_word:
             write_json(self.folder.path / "covered_synonyms.json", self.covered, indent=None)
-        if noise and not isinstance(noise, Ball):
+        if noise is None:
+            content = {"format": TABLE_FORMAT, "format_version": 1}
+            content |= {"synonyms": table_as_json(self.table)}
+            write_json(self.folder.path / "synonyms.json", content, indent=None)
+        elif not isinstance(noise, Ball):
             noise.save(self.folder.path / "noise.json")
 
     def _swappable(self, text: Text) -> bool:
@@ -72,8 +81,10 @@ class CertifyJob(TextJob):
             rule = {"epsilon": s.epsilon, "alpha": s.alpha, "estimator": s.estimator}
             needed = [worddp.fewest_samples(len(self.inputs.classes), **rule)]
         else:
+            last = s.alpha * smoothing.LAST_SHARE / len(self.inputs.classes)
+            level = last if s.early_stop else s.alpha
             needed = [
-                smoothing.fewest_samples(noise, text, max_swaps=s.max_swaps, alpha=s.alpha)
+                smoothing.fewest_samples(noise, text, max_swaps=s.max_swaps, alpha=level)
                 for text in list(filter(self._swappable, self.texts)) or self.texts
             ]
         if not (short := [n for n in needed if n > s.n_samples]):
@@ -128,8 +139,4 @@ class CertifyJob(TextJob):
 
     def certify(self, model: Model) -> pd.DataFrame:
         """Certify each row not yet saved."""
-        numbers, defended = self.inputs.rows.index.tolist(), self.defence.defend(model)
-        rows = self.folder.fill(
-            numbers, lambda number: self._row(model, defended, number), label="Certifying"
-        )
-        return pd.DataFrame(rows)
+        return self.fill(self._row, model, label="Certifying")

@@ -78,8 +78,9 @@ def guaranteed(summary: Summary) -> list[str]:
     claim = [
         f"For a row with radius r, the {classifier} gives the same prediction on every text made "
         f"by replacing at most r of its words {allowed}. A substitute may be in any letter case.",
-        "A word is a run of letters and digits with any hyphens or apostrophes inside it. So "
-        "“film’s” and “good-natured” are single words, and a swap replaces one whole.",
+        "A word is a run of letters and digits, or several joined by single hyphens or "
+        "apostrophes (- ' ’). So “film’s” and “good-natured” are single words, and “good--bad” is "
+        "two. A swap puts one such word in place of one whole word.",
     ]
     if method == "ibp":
         return [
@@ -90,7 +91,7 @@ def guaranteed(summary: Summary) -> list[str]:
     return [
         *claim,
         "The smoothed classifier answers with the class that the model most often gives to noisy "
-        "copies of a text. Serve it from the model and noise.json, with fresh noise for each call.",
+        "copies of a text. Serve it with lib.text.load_defended, with fresh noise for each call.",
         f"Each row's claim rests on random draws. The chance that they yield a false claim is at "
         f"most {summary['parameters']['alpha']:g} for each row, not for all the rows together.",
         "This assumes that the model's answer for a string depends on nothing else, such as its "
@@ -129,8 +130,8 @@ def not_guaranteed(summary: Summary) -> list[str]:
         *limits,
         "Anything about the model run on its own, without the noise.",
         "That the served classifier always answers. It votes on finitely many copies, so it may "
-        "abstain, above all on an attacked text. Each call departs from the smoothed class with "
-        "probability at most the alpha that it is served with.",
+        "abstain, above all on an attacked text. The chance that a call answers with another "
+        "class is at most the alpha that it is served with.",
     ]
 
 

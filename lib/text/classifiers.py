@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from scipy.special import softmax
 
 from lib.errors import InputError
+from lib.runs.cache import digest
 from lib.text.words import Copies
 
 __all__: list[str] = []
@@ -27,14 +28,26 @@ class ReadsCopies(Protocol):
     def score_copies(self, copies: Copies) -> Any: ...
 
 
+def as_function(model: Any) -> Any:
+    """A scikit-learn classifier's scores as a function. Anything else is returned as it is."""
+    if callable(model) or not hasattr(model, "fit"):
+        return model
+    if hasattr(model, "predict_proba") or not hasattr(model, "decision_function"):
+        return getattr(model, "predict_proba", None)
+
+    def margins(texts: list[str]) -> Any:
+        found = model.decision_function(texts)
+        return softmax(found if found.ndim == 2 else np.outer(found, [0, 1]), axis=1)
+
+    return margins
+
+
 def scores(model: Model, texts: list[str] | Copies) -> Scores:
     """The model's class probabilities. A row that is not a distribution is taken as logits."""
-    if isinstance(texts, list):
-        output = model(texts)
+    if isinstance(texts, Copies) and isinstance(model, ReadsCopies):
+        output = model.score_copies(texts)
     else:
-        output = (
-            model.score_copies(texts) if isinstance(model, ReadsCopies) else model(texts.strings())
-        )
+        output = as_function(model)(texts.strings() if isinstance(texts, Copies) else texts)
     if isinstance(output, torch.Tensor):
         output = output.detach().cpu().double()
     name = getattr(model, "__name__", type(model).__name__)
@@ -80,25 +93,35 @@ def check_repeatable(model: Model, texts: Sequence[str]) -> Scores:
     return together
 
 
-def import_model(spec: str) -> Model:
-    """The callable that `file.py:name` names. This runs the file, as `import` would."""
-    file, _, name = spec.rpartition(":")
-    path = Path(file).expanduser().resolve()
-    if not path.is_file():
-        raise InputError(f"The model's file {file} does not exist.")
-    sys.path.append(str(path.parent))
-    try:
-        namespace = runpy.run_path(str(path), run_name=path.stem)
-    except (Exception, SystemExit) as error:
-        raise InputError(f"Importing {file} failed: {type(error).__name__}: {error}") from error
-    if not callable(function := namespace.get(name)):
-        raise InputError(f"{file} defines no callable named {name!r}.")
+class Imported:
+    """The callable or scikit-learn classifier that `file.py:name` names. This runs the file."""
 
-    def model(texts: list[str]) -> Any:
+    def __init__(self, spec: str) -> None:
+        file, _, name = spec.rpartition(":")
+        self.__name__, self.name, self.path = spec, name, Path(file).expanduser().resolve()
+        if not self.path.is_file():
+            raise InputError(f"The model's file {file} does not exist.")
+        sys.path.append(str(self.path.parent))
         try:
-            return function(texts)
-        except Exception as error:
-            raise InputError(f"The model {spec} raised {type(error).__name__}: {error}") from error
+            found = runpy.run_path(str(self.path), run_name=self.path.stem).get(name)
+        except (Exception, SystemExit) as error:
+            raise InputError(f"Importing {file} failed: {type(error).__name__}: {error}") from error
+        self._function = as_function(found)
+        if not callable(self._function):
+            raise InputError(f"{file} defines no callable named {name!r}.")
+        self.classes = [str(label) for label in getattr(found, "classes_", [])]
 
-    model.__name__ = spec
-    return model
+    def __call__(self, texts: Any) -> Any:
+        try:
+            return self._function(texts)
+        except Exception as error:
+            raise InputError(
+                f"The model {self.__name__} raised {type(error).__name__}: {error}"
+            ) from error
+
+    def __reduce__(self) -> Any:
+        # A worker runs the file itself, since what the file made may not survive pickling.
+        return Imported, (f"{self.path}:{self.name}",), {"__name__": self.__name__}
+
+    def fingerprint(self) -> str:
+        return digest(self.path, self.name)

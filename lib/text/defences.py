@@ -1,11 +1,13 @@
 """A job's `method` or `defence`: its noise, the swaps that it covers, and its classifier."""
 
+from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
 import pandas as pd
 
 from lib.errors import InputError
+from lib.runs.folder import stored_identity
 from lib.text.ball import Ball
 from lib.text.classes import build_classes
 from lib.text.classifiers import Model
@@ -15,6 +17,7 @@ from lib.text.ibp import BoundedClassifier, require_bounded, train_bounded
 from lib.text.masking import MaskNoise
 from lib.text.model import WordClassifier
 from lib.text.safer import SaferNoise
+from lib.text.saved import open_model
 from lib.text.smoothing import SmoothedClassifier
 from lib.text.synonyms import SynonymTable
 from lib.text.training import KINDS, train_classifier
@@ -46,6 +49,15 @@ def settle(settings: SimpleNamespace, method: str) -> list[str]:
             if getattr(settings, name) is not None:
                 warnings.append(f"{name} has no effect on {method}.")
             setattr(settings, name, by_method.get(method))
+    # Off is stored as None, which is how a run from before these parameters reads.
+    settings.fine_tune = settings.fine_tune or None
+    settings.learning_rate = settings.fine_tune and (settings.learning_rate or 5e-5)
+    if settings.early_stop is None:
+        resumed = stored_identity(Path(settings.out_dir).expanduser())
+        settings.early_stop = resumed is None or resumed.get("early_stop")
+    settings.early_stop = (
+        method in ("exponential", "mask", "safer") and settings.early_stop
+    ) or None
     settings.model = settings.model or ("bow" if method == "ibp" else "lstm")
     settings.window = settings.window or KINDS.get(settings.model, WordClassifier).usual_window
     return warnings
@@ -77,8 +89,16 @@ class Defence:
         source = self.noise.classes if isinstance(self.noise, ExponentialNoise) else self.table
         return [other for other in source(word) if other != word]
 
-    def train(self, rows: pd.DataFrame) -> WordClassifier:
+    def train(self, rows: pd.DataFrame, classes: list[str]) -> Any:
         s, data = self._settings, (rows["text"], rows["label"])
+        if s.fine_tune:
+            model = open_model(s.model, new_head=True)
+            common = {"classes": classes, "learning_rate": s.learning_rate, "seed": s.seed}
+            noisy = 2 if s.noisy_epochs is None else s.noisy_epochs
+            if s.clean_epochs:
+                model.fine_tune(*data, epochs=s.clean_epochs, **common)
+            model.fine_tune(*data, noise=self.noise, epochs=noisy, **common)
+            return model
         options = {"kind": s.model, "window": s.window, "profile": s.profile, "seed": s.seed}
         if self.method == "ibp":
             options |= {"clean_epochs": s.clean_epochs or 0, "epochs": s.noisy_epochs}
@@ -95,7 +115,7 @@ class Defence:
         if isinstance(self.noise, Ball):
             return WordDP(model, self.noise, epsilon=s.epsilon, estimator=s.estimator, **common)
         if self.noise:
-            return SmoothedClassifier(model, self.noise, **common)
+            return SmoothedClassifier(model, self.noise, early_stop=bool(s.early_stop), **common)
         if self.method == "none":
             return model
         assert isinstance(model, WordClassifier)

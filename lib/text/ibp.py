@@ -2,7 +2,8 @@
 
 import inspect
 from bisect import bisect_left
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
 
 import numpy as np
 import torch
@@ -13,7 +14,7 @@ from lib.errors import InputError, require_count
 from lib.text.classifiers import Scores
 from lib.text.model import WordClassifier
 from lib.text.smoothing import Certificate
-from lib.text.swaps import SwapFinder
+from lib.text.swaps import SwapFinder, TextSwaps
 from lib.text.synonyms import SynonymTable
 from lib.text.training import Loss, Objective, train
 from lib.text.words import Copies, Text
@@ -42,7 +43,7 @@ class BoundedClassifier:
     def __init__(self, model: WordClassifier, table: SynonymTable) -> None:
         require_bounded(model.kind if isinstance(model, WordClassifier) else "this model")
         self.model, self.table = model, table
-        self._finder = SwapFinder(model, table)
+        self.classes, self._finder = model.classes, SwapFinder(model, table)
 
     def __call__(self, texts: Sequence[str]) -> Scores:
         """An (n, classes) array of probabilities."""
@@ -56,24 +57,43 @@ class BoundedClassifier:
         return int(self([text]).argmax())
 
     @torch.inference_mode()
+    def _certify(self, texts: list[TextSwaps], max_swaps: int) -> Iterator[Certificate]:
+        network, swaps = self.model.network.eval(), self._finder.batch(texts)
+        top = network(swaps.ids).argmax(dim=1)
+        bound = network.bound(swaps, top)
+        leads = cache(lambda r: bound(r).cpu().numpy())
+
+        for row, ((_, places, _), own) in enumerate(zip(texts, top.tolist(), strict=True)):
+
+            def can_fall(r: int, row: int = row, own: int = own) -> bool:
+                return not (np.delete(leads(r)[row], own) > LEAD).all()
+
+            radius = max_swaps
+            if len(places) and can_fall(radius):
+                radius = bisect_left(range(1, min(max_swaps, len(places))), True, key=can_fall)
+            lower = np.exp(-np.logaddexp.reduce(-leads(radius)[row]))
+            yield Certificate(own, radius, float(lower), sound=True)
+
     def certify(self, text: str, *, max_swaps: int) -> Certificate:
         """The radius up to which the predicted class provably leads every other.
 
         The certificate's `lower_bound` bounds that class's probability within the radius.
         """
+        return self.certify_all([text], max_swaps=max_swaps)[0]
+
+    def certify_all(self, texts: Iterable[str], *, max_swaps: int) -> list[Certificate]:
+        """The same for many texts, several times faster."""
         require_count(max_swaps=max_swaps, least=0)
-        network = self.model.network.eval()
-        swaps = self._finder.batch([self._finder(Text(text))])
-        top = network(swaps.ids).argmax(dim=1)
-        leads, rival = network.bound(swaps, top), np.arange(len(self.model.classes)) != int(top)
-
-        def can_fall(r: int) -> bool:
-            return len(swaps.place) > 0 and not (leads(r)[0].cpu().numpy()[rival] > LEAD).all()
-
-        radius = max_swaps
-        if can_fall(radius):
-            radius = bisect_left(range(1, max_swaps), True, key=can_fall)
-        return Certificate(int(top), radius, float(1 / (-leads(radius)).exp().sum()), sound=True)
+        if isinstance(texts, str):
+            raise InputError("Pass a list of texts, not one string.")
+        found = [self._finder(Text(text)) for text in texts]
+        order = sorted(range(len(found)), key=lambda i: len(found[i][0]))
+        size = max(1, self.model.batch_size // len(self.model.classes))
+        certificates: dict[int, Certificate] = {}
+        for batch in (order[start : start + size] for start in range(0, len(order), size)):
+            made = self._certify([found[i] for i in batch], max_swaps)
+            certificates.update(zip(batch, made, strict=True))
+        return [certificates[i] for i in range(len(found))]
 
 
 def _tempered(leads: Tensor, wanted: Tensor, q: float) -> Tensor:

@@ -9,11 +9,13 @@ import pandas as pd
 
 from lib.errors import InputError
 from lib.runs.cache import digest
-from lib.text.classifiers import Model, check_repeatable, import_model, scores
+from lib.text.classifiers import Model, check_repeatable, scores
 from lib.text.corpus import BUILT_IN, class_names, hold_out, read_texts, respell, sample_rows
+from lib.text.huggingface import HuggingFaceClassifier
 from lib.text.labels import label_key
-from lib.text.model import saved_digest
-from lib.text.training import KINDS, load_classifier
+from lib.text.model import WordClassifier, saved_digest
+from lib.text.saved import open_model
+from lib.text.training import KINDS
 
 __all__: list[str] = []
 
@@ -70,27 +72,46 @@ def _predictions(model: Model, rows: pd.DataFrame) -> list[list[int] | None]:
     return found
 
 
-def _own_model(settings: SimpleNamespace, rows: pd.DataFrame, whole: pd.DataFrame) -> Inputs:
-    spec, names = settings.model, settings.classes
+def _named_columns(own: list[str], labels: list[str]) -> list[str] | None:
+    """A model's own labels, spelt as the data spells them, if each of the data's names one.
+
+    `neg` names `NEGATIVE`, as long as it begins no other label.
+    """
+    columns, keys = list(own), [label_key(name) for name in own]
+    for label in labels:
+        key = label_key(label)
+        found = [i for i, other in enumerate(keys) if other == key]
+        if not found and len(key[2]) >= 3:
+            found = [i for i, other in enumerate(keys) if other[2].startswith(key[2])]
+        if len(found) != 1:
+            return None
+        columns[found[0]] = label
+    return columns if own and set(labels) <= set(columns) else None
+
+
+def _own_model(
+    settings: SimpleNamespace, model: Any, rows: pd.DataFrame, whole: pd.DataFrame
+) -> Inputs:
+    spec, names, labels = settings.model, settings.classes, class_names(whole["label"])
     if settings.train_data:
-        raise InputError(f"train_data is for model lstm, cnn or bow; {spec} is used as it is.")
-    model: Model
-    if (folder := Path(spec).expanduser()).is_dir():
-        folder = folder / "model" if (folder / "run.json").exists() else folder
-        model = saved = load_classifier(folder)
-        code = saved_digest(folder)
-        if not names or {*map(label_key, names)} == {*map(label_key, saved.classes)}:
-            names = saved.classes
-    elif (file := spec.rpartition(":")[0]).endswith(".py"):
-        model = import_model(spec)
-        code = digest(Path(file).expanduser(), spec.rpartition(":")[2])
-    else:
         raise InputError(
-            f"There is no model {spec!r}. Give lstm, cnn, bow, a saved model's folder, or "
-            "file.py:name."
+            f"train_data is for model lstm, cnn or bow, or for fine_tune; {spec} is used as it is."
         )
+    warnings = []
+    if isinstance(model, WordClassifier):
+        folder = Path(spec).expanduser()
+        code = saved_digest(folder / "model" if (folder / "run.json").exists() else folder)
+        if not names or {*map(label_key, names)} == {*map(label_key, model.classes)}:
+            names = model.classes
+    else:
+        code = model.fingerprint()
+        if not (names := names or _named_columns(model.classes, labels)) and model.classes:
+            warnings.append(
+                f"The model's labels {model.classes[:10]} were taken to mean {labels[:10]}, in "
+                "that order. If they do not, name them with classes."
+            )
     probe = _probe(model, whole)
-    names = names or class_names(whole["label"])
+    names = names or labels
     if len({*map(label_key, names)}) != len(names):
         raise InputError(f"classes names a label twice: {names}.")
     if len(names) != len(probe[0]):
@@ -98,7 +119,21 @@ def _own_model(settings: SimpleNamespace, rows: pd.DataFrame, whole: pd.DataFram
             f"The model {spec} returns {len(probe[0])} scores a text, but the labels are "
             f"{names[:10]}. Name the model's columns in order, as in: -p classes neg,pos"
         )
-    return Inputs(rows, names, [code, probe, _predictions(model, rows)], model=model)
+    seen = [] if isinstance(model, HuggingFaceClassifier) else [probe, _predictions(model, rows)]
+    return Inputs(rows, names, [code, *seen], model=model, warnings=warnings)
+
+
+def _to_fine_tune(
+    settings: SimpleNamespace, model: Any, rows: pd.DataFrame, train: pd.DataFrame
+) -> Inputs:
+    """A head whose labels match the data's keeps its order, so that training starts from it."""
+    if not isinstance(model, HuggingFaceClassifier):
+        raise InputError(f"fine_tune is for a Hugging Face model, which {settings.model} is not.")
+    inputs = _to_train(settings, rows, train)
+    ordered = settings.classes or _named_columns(model.classes, inputs.classes) or []
+    if sorted(ordered) == sorted(inputs.classes):
+        inputs.classes = ordered
+    return inputs
 
 
 def _to_train(settings: SimpleNamespace, rows: pd.DataFrame, train: pd.DataFrame) -> Inputs:
@@ -130,16 +165,22 @@ def read_inputs(settings: SimpleNamespace) -> Inputs:
     rows, malformed = read(settings.data, "test")
     whole = rows = respell(rows, class_names(rows["label"]))
     built_in = settings.data in BUILT_IN
-    train = None
-    if settings.model in KINDS and (settings.train_data or built_in):
+    train, model = None, None
+    if settings.model not in KINDS:
+        model = open_model(settings.model, new_head=bool(settings.fine_tune))
+    trains = model is None or settings.fine_tune
+    if trains and (settings.train_data or built_in):
         train, _ = read(settings.train_data or settings.data, "train")
-    elif settings.model in KINDS:
+    elif trains:
         train, rows = hold_out(rows, seed=settings.seed)
     limit = settings.limit or (BUILT_IN_LIMIT[settings.profile] if built_in else None)
     rows = sample_rows(rows, limit=limit, seed=settings.seed)
-    inputs = (
-        _own_model(settings, rows, whole) if train is None else _to_train(settings, rows, train)
-    )
+    if train is None:
+        inputs = _own_model(settings, model, rows, whole)
+    elif settings.fine_tune:
+        inputs = _to_fine_tune(settings, model, rows, train)
+    else:
+        inputs = _to_train(settings, rows, train)
 
     inputs.rows, inputs.malformed = respell(rows, inputs.classes), malformed
     given = inputs.rows["label"][inputs.rows["label"] != ""]

@@ -88,7 +88,7 @@ class Entities:
     """
 
     def __init__(self, tagger: EntityTagger, texts: Iterable[str], labels: Iterable[int]) -> None:
-        self._tag = lru_cache(maxsize=4096)(lambda string: list(tagger(string)))
+        self._tag = tagger
         self._n_texts: Counter[int] = Counter()
         self._counts: dict[int, Counter[tuple[str, str]]] = {}
         for text, label in zip(map(Text, texts), labels, strict=True):

@@ -148,12 +148,14 @@ class WordClassifier:
         folder = Path(folder)
         about = read_versioned(folder / "model.json", kind=f"dpbook-{cls.kind}", version=1)
         try:
-            options = {name: about[name] for name in ("window", "n_common") if name in about}
+            options = {
+                name: about[name] for name in ("window", "n_common", "pairs") if name in about
+            }
             model = cls(about["vocabulary"], about["classes"], **options)
             model.network.load_state_dict(
                 safetensors.torch.load_file(folder / "weights.safetensors")
             )
-        except (KeyError, TypeError, OSError, RuntimeError, SafetensorError) as error:
+        except (LookupError, TypeError, OSError, RuntimeError, SafetensorError) as error:
             reason = " ".join(str(error).split())
             raise InputError(f"The model in {folder} is damaged: {reason}") from None
         return model

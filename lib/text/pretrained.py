@@ -12,7 +12,7 @@ from lib.errors import InputError
 __all__: list[str] = []
 
 
-def _load(name: str, head: str) -> tuple[Any, Any]:
+def load_pretrained(name: str, head: str, *, new_head: bool = False) -> tuple[Any, Any]:
     try:
         import transformers
     except ImportError:
@@ -30,16 +30,16 @@ def _load(name: str, head: str) -> tuple[Any, Any]:
     except (OSError, ValueError) as error:
         reason = " ".join(str(error).split())[:300]
         raise InputError(f"Cannot load the Hugging Face model {name}: {reason}") from None
-    if head and about["missing_keys"]:
+    if head and not new_head and about["missing_keys"]:
         raise InputError(f"The Hugging Face model {name} has no trained head for this task.")
-    return model.eval().to("cuda" if torch.cuda.is_available() else "cpu"), tokenizer
+    return model.float().eval().to("cuda" if torch.cuda.is_available() else "cpu"), tokenizer
 
 
 class EntityTagger:
     """A token classifier, such as `dslim/bert-base-NER`, as the tagger of `Entities`."""
 
     def __init__(self, name: str) -> None:
-        model, tokenizer = _load(name, "ForTokenClassification")
+        model, tokenizer = load_pretrained(name, "ForTokenClassification")
         from transformers import pipeline
 
         options: dict[str, Any] = {"aggregation_strategy": "first", "stride": 16}
@@ -53,7 +53,7 @@ class SentenceEncoder:
     """The mean of a model's token states, as `sentence-transformers/all-MiniLM-L6-v2` is used."""
 
     def __init__(self, name: str) -> None:
-        self._model, self._tokenizer = _load(name, "")
+        self._model, self._tokenizer = load_pretrained(name, "")
 
     @torch.inference_mode()
     def __call__(self, texts: list[str]) -> NDArray[np.float32]:

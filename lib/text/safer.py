@@ -17,7 +17,7 @@ from lib.runs.cache import cached_folder, digest
 from lib.runs.files import read_versioned, write_json
 from lib.text.classes import mutual_links
 from lib.text.masking import overlap_tradeoff
-from lib.text.synonyms import SynonymTable, WordNetTable
+from lib.text.synonyms import SynonymTable, WordNetTable, table_as_json, table_from_json
 from lib.text.words import Copies, Text
 
 __all__: list[str] = []
@@ -130,9 +130,8 @@ class SaferNoise:
 
     def save(self, path: str | Path) -> None:
         """Write the table, the set size and a hash of the sets as JSON."""
-        table = "wordnet" if isinstance(self.table, WordNetTable) else self.table.links()
         content = {"format": _FORMAT, "format_version": 1, "set_size": self.set_size}
-        content |= {"sets": self.fingerprint(), "synonyms": table}
+        content |= {"sets": self.fingerprint(), "synonyms": table_as_json(self.table)}
         write_json(Path(path), content, indent=None)
 
     @classmethod
@@ -140,8 +139,7 @@ class SaferNoise:
         """Read what `save` wrote, and refuse it unless the same sets are found again."""
         content = read_versioned(Path(path), kind=_FORMAT, version=1)
         try:
-            links = content["synonyms"]
-            table = WordNetTable() if links == "wordnet" else SynonymTable(links)
+            table = table_from_json(content["synonyms"])
             noise, expected = cls(table, set_size=content["set_size"]), content["sets"]
         except (KeyError, TypeError, AttributeError) as error:
             raise InputError(f"{path} is damaged: {error!r}.") from None

@@ -3,7 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass
-from functools import cache
+from functools import cache, reduce
 from typing import Protocol
 
 import numpy as np
@@ -17,6 +17,8 @@ from lib.text.words import Copies, Text
 __all__: list[str] = []
 
 Seed = np.random.Generator | int | None
+#: The leading class, a lower bound on its smoothed score, and the votes behind that.
+Poll = tuple[int, float, NDArray[np.intp]]
 
 # A bound must clear one half by this much, so that rounding error cannot make a certificate.
 HALF = 0.5 + 1e-9
@@ -24,6 +26,8 @@ HALF = 0.5 + 1e-9
 MANY = 10**9
 # The draws behind each score that an attack's search sees.
 SEARCH_DRAWS = 8
+# When stopping early: the draws at the first look, and the share of alpha kept for the last.
+FIRST_LOOK, LAST_SHARE = 16, 0.8
 
 
 class Sampler(Protocol):
@@ -82,6 +86,20 @@ def fewest_samples(noise: Noise, text: Text, *, max_swaps: int, alpha: float) ->
     return 1 + bisect_left(range(1, MANY), True, key=enough)
 
 
+def looks(n_samples: int, alpha: float) -> list[tuple[int, float]]:
+    """After how many draws to look at the votes, and each look's part of `alpha`.
+
+    >>> [(n, round(level, 3)) for n, level in looks(50, 0.1)]
+    [(16, 0.007), (24, 0.007), (36, 0.007), (50, 0.08)]
+    """
+    early, n = [], FIRST_LOOK
+    while n < n_samples:
+        early.append(n)
+        n += n // 2
+    spread = [(n, (1 - LAST_SHARE) * alpha / len(early)) for n in early]
+    return [*spread, (n_samples, LAST_SHARE * alpha)]
+
+
 @dataclass(frozen=True)
 class SmoothedClassifier:
     """The class that `model` most often gives to noisy copies of a text (`thm-certify`).
@@ -90,6 +108,9 @@ class SmoothedClassifier:
     string. For each call, with probability at least 1 - `alpha` over the draws, the answer is
     an abstention or is true. `rng=None` draws fresh noise, which a served classifier needs:
     whoever knows the seed can search for a text on which those particular draws mislead.
+
+    With `early_stop`, drawing ends as soon as the votes prove the radius asked for, and
+    `n_samples` is the most that are drawn (`thm-early-stop`).
     """
 
     model: Model
@@ -98,6 +119,7 @@ class SmoothedClassifier:
     n_samples: int = 1000
     alpha: float = 0.001
     batch_size: int = 128
+    early_stop: bool = False
 
     def __post_init__(self) -> None:
         require_count(n_samples=self.n_samples, batch_size=self.batch_size)
@@ -107,11 +129,24 @@ class SmoothedClassifier:
         batches = noisy_scores(
             self.model, self.noise, text, n=n, rng=rng, batch_size=self.batch_size
         )
-        counts = [np.bincount(rows.argmax(axis=1), minlength=rows.shape[1]) for rows in batches]
-        return np.sum(counts, axis=0)
+        counts = (np.bincount(rows.argmax(axis=1), minlength=rows.shape[1]) for rows in batches)
+        return reduce(np.add, counts)
 
-    def _poll(self, text: Text, rng: np.random.Generator) -> tuple[int, float, NDArray[np.intp]]:
+    def _poll_until(self, text: Text, max_swaps: int, rng: np.random.Generator) -> Poll:
+        """Bound every class at every look, and stop when the leader's bound is enough."""
+        tradeoff, drawn = self.noise.tradeoff(text, max_swaps), 0
+        votes = np.zeros(1, dtype=np.intp)
+        for n, level in looks(self.n_samples, self.alpha):
+            votes, drawn = votes + self._votes(text, n - drawn, rng), n
+            lower = float(clopper_pearson_lower(votes.max(), n=n, alpha=level / len(votes)))
+            if tradeoff(1 - lower) > HALF:
+                break
+        return int(votes.argmax()), lower, votes
+
+    def _poll(self, text: Text, max_swaps: int, rng: np.random.Generator) -> Poll:
         """Choose a class on one sample, and bound its share of the votes on another."""
+        if self.early_stop:
+            return self._poll_until(text, max_swaps, rng)
         top = int(self._votes(text, min(self.n_samples, 32), rng).argmax())
         votes = self._votes(text, self.n_samples, rng)
         lower = clopper_pearson_lower(votes[top], n=self.n_samples, alpha=self.alpha)
@@ -121,7 +156,7 @@ class SmoothedClassifier:
         """Find the smoothed class, a lower bound on its votes, and the radius that this proves."""
         require_count(max_swaps=max_swaps, least=0)
         split = Text(text)
-        top, lower, _ = self._poll(split, np.random.default_rng(rng))
+        top, lower, _ = self._poll(split, max_swaps, np.random.default_rng(rng))
         if not lower > HALF:
             return Certificate(None, 0, lower, sound=True)
         radius = certified_radius(self.noise, split, score=lower, max_swaps=max_swaps)
@@ -132,8 +167,8 @@ class SmoothedClassifier:
         return self.answer(text, rng=rng)[0]
 
     def answer(self, text: str, *, rng: Seed = None) -> tuple[int | None, Scores]:
-        top, lower, votes = self._poll(Text(text), np.random.default_rng(rng))
-        return top if lower > HALF else None, votes / self.n_samples
+        top, lower, votes = self._poll(Text(text), 0, np.random.default_rng(rng))
+        return top if lower > HALF else None, votes / votes.sum()
 
     def estimate(self, texts: Sequence[str], *, seed: int) -> Scores:
         # Each position has its own seed, so two texts differ only where their words do.

@@ -17,7 +17,10 @@ Substitutes = Callable[[str], Iterable[str]]
 
 
 class Swaps(NamedTuple):
-    """A padded batch of `ids`, in which `substitute[e]` may replace `ids.flatten()[place[e]]`."""
+    """A padded batch of `ids`, in which `substitute[e]` may replace `ids.flatten()[place[e]]`.
+
+    The places never fall.
+    """
 
     ids: Tensor
     place: Tensor

@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Iterable, Mapping
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import nltk
 from nltk.corpus.reader import WordNetCorpusReader
@@ -119,6 +120,14 @@ class WordNetTable(SynonymTable):
         """The links among the words that have an embedded GloVe vector."""
         known = self._known
         return {w: tuple(x for x in self._links[w] if x in known) for w in sorted(known)}
+
+
+def table_as_json(table: SynonymTable) -> Any:
+    return "wordnet" if isinstance(table, WordNetTable) else table.links()
+
+
+def table_from_json(content: Any) -> SynonymTable:
+    return WordNetTable() if content == "wordnet" else SynonymTable(content)
 
 
 def load_synonyms(source: str | Path = "wordnet", profile: str = "quick") -> SynonymTable:

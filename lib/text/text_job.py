@@ -1,6 +1,9 @@
 """What the `certify` and `attack` jobs share: their inputs, their defence and their folder."""
 
-from collections.abc import Mapping, Sequence
+import shutil
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
@@ -8,13 +11,16 @@ import numpy as np
 import pandas as pd
 
 from lib.runs.cache import digest
-from lib.runs.folder import RunFolder
+from lib.runs.folder import Row, RunFolder
+from lib.runs.workers import in_order, require_cluster
 from lib.text.classifiers import Model
 from lib.text.defences import Defence, settle
+from lib.text.huggingface import HuggingFaceClassifier
 from lib.text.job_inputs import read_inputs, unusable
 from lib.text.model import WordClassifier, saved_digest
+from lib.text.saved import load_classifier
 from lib.text.synonyms import load_synonyms
-from lib.text.training import load_classifier
+from lib.text.training import KINDS
 from lib.text.words import Text
 
 __all__: list[str] = []
@@ -22,6 +28,7 @@ __all__: list[str] = []
 # These say where things are or how fast to go. The run is identified by the contents instead.
 # A parameter that is added later must be None in any run that an earlier release could make.
 _NOT_IDENTITY = {"data", "train_data", "encoding", "model", "synonyms", "batch_size", "out_dir"}
+_NOT_IDENTITY |= {"workers", "scheduler"}
 
 
 class TextJob:
@@ -29,6 +36,7 @@ class TextJob:
 
     def __init__(self, parameters: Mapping[str, Any], method: str) -> None:
         self.settings = settings = SimpleNamespace(**parameters)
+        require_cluster(settings.workers, settings.scheduler)
         unused = settle(settings, method)
         self.inputs = read_inputs(settings)
         self.table = load_synonyms(settings.synonyms, settings.profile)
@@ -59,11 +67,29 @@ class TextJob:
         """The user's model, or one trained for the method and saved in `out_dir/model`."""
         if self.inputs.model is not None:
             return self.inputs.model
-        if not ((saved := self.folder.path / "model") / "model.json").exists():
-            self.defence.train(self.inputs.train).save(saved)
+        saved = self.folder.path / "model"
+        if not any((saved / name).exists() for name in ("model.json", "config.json")):
+            partial_folder = saved.with_name(".model.partial")
+            self.defence.train(self.inputs.train, self.inputs.classes).save(partial_folder)
+            shutil.rmtree(saved, ignore_errors=True)
+            partial_folder.rename(saved)
         model = load_classifier(saved)
-        self.folder.pin("model", saved_digest(saved))
+        ours = isinstance(model, WordClassifier)
+        self.folder.pin("model", saved_digest(saved) if ours else model.fingerprint())
         return model
+
+    def fill(
+        self, row: Callable[[Model, Any, int], Row], model: Model, *, label: str
+    ) -> pd.DataFrame:
+        """Compute each row not yet saved, from the model, its defended form and the number."""
+        compute, s = partial(row, model, self.defence.defend(model)), self.settings
+        mapper = partial(in_order, workers=s.workers, scheduler=s.scheduler)
+        numbers = self.inputs.rows.index.tolist()
+        return pd.DataFrame(self.folder.fill(numbers, compute, label=label, mapper=mapper))
+
+    def __getstate__(self) -> dict[str, Any]:
+        # A worker computes rows. It needs neither the training texts nor what the checks used.
+        return vars(self) | {"inputs": replace(self.inputs, train=None), "texts": [], "words": []}
 
     def rng(self, number: int) -> np.random.Generator:
         """A row's draws depend only on the seed and its number."""
@@ -71,11 +97,14 @@ class TextJob:
         return np.random.default_rng([self.settings.seed, number, 1])
 
     def truncated(self, model: Model, text: Text) -> list[str]:
-        if isinstance(model, WordClassifier) and len(text.words) > model.window:
-            return [
-                f"truncated: the model reads the first {model.window} of {len(text.words)} words"
-            ]
-        return []
+        if isinstance(model, WordClassifier):
+            length, unit = len(text.words), "words"
+        elif isinstance(model, HuggingFaceClassifier):
+            length, unit = model.count_tokens(text.string), "tokens"
+        else:
+            return []
+        note = f"truncated: the model reads the first {model.window} of {length} {unit}"
+        return [note] if length > model.window else []
 
     def prediction_warnings(self, predictions: pd.Series, labels: pd.Series) -> list[str]:
         answered = (predictions != "") & (labels != "")
@@ -102,7 +131,8 @@ class TextJob:
 
     def parameter_blocks(self) -> list[Any]:
         """The last section of a report."""
-        train, given = self.inputs.train, vars(self.settings).items()
+        train, s = self.inputs.train, self.settings
+        given = (vars(s) | {"window": s.window if s.model in KINDS else None}).items()
         return [
             "The model was given."
             if train is None

@@ -15,7 +15,6 @@ from tqdm import tqdm
 from lib.data import load_glove
 from lib.errors import InputError, require_count
 from lib.runs.cache import cached_folder
-from lib.runs.files import read_json
 from lib.text import words
 from lib.text.bow import BagOfWordsClassifier
 from lib.text.cnn import CNNClassifier
@@ -193,12 +192,3 @@ def train_lstm(
     options: dict[str, Any] = {"clean_epochs": clean_epochs, "noisy_epochs": noisy_epochs}
     options |= {"noise": noise, "window": window, "profile": profile, "seed": seed}
     return cast(LSTMClassifier, train_classifier(texts, labels, kind="lstm", **options))
-
-
-def load_classifier(folder: str | Path) -> WordClassifier:
-    """Read a saved `lstm`, `cnn` or `bow`, such as a job's `out_dir/model`."""
-    about = read_json(path := Path(folder) / "model.json")
-    for kind, cls in KINDS.items():
-        if isinstance(about, dict) and about.get("format") == f"dpbook-{kind}":
-            return cls.load(folder)
-    raise InputError(f"{path} is not a dpbook-lstm, dpbook-cnn or dpbook-bow file.")

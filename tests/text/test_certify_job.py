@@ -87,7 +87,7 @@ def test_rows_summary_and_covered_table():
 
 def test_a_smaller_radius_is_uncertified():
     write([("good " * 9, "pos"), ("bad", "neg")])
-    rows, summary = run(epsilon=1.5)
+    rows, summary = run(epsilon=1.5, early_stop=False)
     assert rows[["radius", "status"]].to_numpy().tolist() == [[2, "uncertified"], [3, "certified"]]
     assert summary["certified_accuracy_by_radius"] == [1, 1, 1, 0.5]
     assert "cannot certify 1 of the texts" in summary["warnings"][-1]

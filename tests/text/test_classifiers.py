@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from lib.errors import InputError
-from lib.text.classifiers import check_repeatable, import_model, scores
+from lib.text.classifiers import Imported, check_repeatable, scores
 
 
 def test_probabilities_logits_and_log_probabilities_agree():
@@ -71,7 +71,7 @@ def test_a_model_file_can_import_its_neighbours_and_define_dataclasses(tmp_path)
         "if __name__ == '__main__':\n"
         "    raise SystemExit\n"
     )
-    assert scores(import_model(f"{tmp_path}/model.py:predict"), ["a"]).tolist() == [[0.25, 0.75]]
+    assert scores(Imported(f"{tmp_path}/model.py:predict"), ["a"]).tolist() == [[0.25, 0.75]]
 
 
 @pytest.mark.parametrize(
@@ -81,4 +81,4 @@ def test_a_model_file_can_import_its_neighbours_and_define_dataclasses(tmp_path)
 def test_a_bad_model_file(tmp_path, source, cause):
     (tmp_path / "model.py").write_text(source)
     with pytest.raises(InputError, match=cause):
-        import_model(f"{tmp_path}/model.py:f")
+        Imported(f"{tmp_path}/model.py:f")

@@ -1,5 +1,7 @@
 """The bounds against the true worst case, found by scoring every neighbour as a string."""
 
+from itertools import product
+
 import numpy as np
 import pytest
 import torch
@@ -22,7 +24,11 @@ KNOWN = [",", "!", "a", "b", "c", "d", "e"]
 WORDS = [*KNOWN[2:], "x", "y"]
 
 
-def scene(seed, kind, **options):
+def scene(seed, kind, n_common=None):
+    options = {}
+    if n_common:
+        pairs = product([-2, -1, 1, 2], range(1, n_common + 1), range(len(KNOWN) + 1))
+        options = {"n_common": n_common, "pairs": list(pairs)[:: 1 + seed % 3]}
     rng = np.random.default_rng(seed)
     torch.manual_seed(seed)
     model = kind(KNOWN, list("pqrs"[: 2 + seed % 3]), window=4 + seed % 3, **options)
@@ -48,19 +54,19 @@ def bounds_and_truths(model, table, texts, r):
 
 
 @pytest.mark.parametrize("r", [0, 1, 2, 9])
-def test_without_pairs_the_linear_bound_is_exact(r):
+def test_the_linear_bound_is_exact_if_no_swap_changes_a_kind(r):
     for seed in range(20):
-        bounds, truths = bounds_and_truths(*scene(seed, BagOfWordsClassifier), r)
+        bounds, truths = bounds_and_truths(*scene(seed, BagOfWordsClassifier, seed % 3), r)
         assert bounds == pytest.approx(truths, abs=1e-9)
 
 
 @pytest.mark.parametrize("r", [1, 2, 9])
-def test_with_pairs_it_is_a_bound_and_exact_when_marks_part_the_words(r):
+def test_otherwise_it_is_a_bound_and_exact_for_words_far_apart(r):
     for seed in range(40):
         model, table, texts = scene(seed, BagOfWordsClassifier, n_common=3 + seed % 5)
         bounds, truths = bounds_and_truths(model, table, texts, r)
         assert (bounds <= truths + 1e-9).all()
-        parted = [", ".join(Text(text).words) for text in texts]
+        parted = [" q, ".join(Text(text).words) for text in texts]
         bounds, truths = bounds_and_truths(model, table, parted, r)
         assert bounds == pytest.approx(truths, abs=1e-9)
 

@@ -19,6 +19,7 @@ from lib.text.words import Copies
 
 VOCABULARY = [",", "!", "a", "good", "bad", "mask"]
 TEXTS = ["A GOOD film, a [bad] end! good cast, good", "good", "", "?!", "[MASK] x-y -- bad!"]
+PAIRED = {"n_common": 4, "pairs": [[-1, 3, 4], [1, 1, 4], [-2, 4, 5], [1, 3, 5], [-1, 4, 6]]}
 
 
 def random_model(kind, **options):
@@ -32,7 +33,7 @@ def random_model(kind, **options):
 @pytest.fixture(params=["lstm", "cnn", "bow"])
 def model(request):
     if request.param == "bow":
-        return random_model(BagOfWordsClassifier, n_common=4)
+        return random_model(BagOfWordsClassifier, **PAIRED)
     return random_model(LSTMClassifier if request.param == "lstm" else CNNClassifier)
 
 
@@ -69,10 +70,10 @@ def test_the_cnn_is_a_convolution():
 
 
 def test_the_bag_counts_words_marks_and_pairs():
-    model = random_model(BagOfWordsClassifier, n_common=4)
+    model = random_model(BagOfWordsClassifier, **PAIRED)
     single, pair, bias = (weights.detach().cpu() for weights in model.network.parameters())
     logits = bias + single[[3, 4, 1, 5, 0, 2]].sum(0)
-    logits += pair[[0, 3, 4, 1, 0, 0], [3, 4, 1, 0, 0, 2]].sum(0)
+    logits += pair[:3].sum(0)
     assert model(["A good , bad x!"])[0] == pytest.approx(logits.softmax(0).numpy())
 
 
@@ -89,8 +90,8 @@ def test_saved_models_open(model, tmp_path):
     [
         (
             BagOfWordsClassifier,
-            {"n_common": 4},
-            {"single": (7, 3), "pair": (5, 5, 3), "bias": (3,)},
+            PAIRED,
+            {"single": (7, 3), "pair": (5, 3), "bias": (3,)},
         ),
         (
             CNNClassifier,

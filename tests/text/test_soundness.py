@@ -171,7 +171,8 @@ def ibp(scene, kind):
     """A random model that lacks some words, and whose window may cut the text."""
     torch.manual_seed(scene.seed)
     vocabulary = [",", "--", *(word for word in WORDS if word not in scene.unknown)]
-    options = {"n_common": scene.seed % 9} if kind is BagOfWordsClassifier else {}
+    pairs = itertools.product([-2, -1, 1], range(1, scene.seed % 6), range(len(vocabulary) + 1))
+    options = {"n_common": 5, "pairs": list(pairs)} if kind is BagOfWordsClassifier else {}
     classes = list("abcd"[: 2 + scene.seed % 3])
     model = kind(vocabulary, classes, window=2 + scene.seed % 4, **options)
     for weights in model.network.parameters():

@@ -1,0 +1,84 @@
+"""Opening what a user names as a model, and what a job left in its `out_dir`."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+from lib.errors import InputError
+from lib.runs.files import read_json, read_versioned
+from lib.runs.folder import stored_identity
+from lib.text.classifiers import Imported, Model
+from lib.text.exponential import ExponentialNoise
+from lib.text.huggingface import HuggingFaceClassifier
+from lib.text.ibp import BoundedClassifier
+from lib.text.masking import MaskNoise
+from lib.text.safer import SaferNoise
+from lib.text.smoothing import SmoothedClassifier
+from lib.text.synonyms import table_from_json
+from lib.text.training import KINDS
+
+__all__: list[str] = []
+
+TABLE_FORMAT = "dpbook-synonyms"
+_NOISES: dict[str, Any] = {"exponential": ExponentialNoise, "mask": MaskNoise, "safer": SaferNoise}
+_PICKLES = {".pkl", ".pickle", ".joblib", ".pt", ".pth", ".bin"}
+
+
+def load_classifier(folder: str | Path) -> Any:
+    """Read a saved `lstm`, `cnn`, `bow` or Hugging Face model, or the one in a job's `out_dir`."""
+    folder = Path(folder).expanduser()
+    if (folder / "run.json").exists() and not (folder := folder / "model").is_dir():
+        raise InputError(f"The run in {folder.parent} trained no model. Give the one it used.")
+    if (folder / "config.json").exists():
+        return HuggingFaceClassifier(folder)
+    about = read_json(path := folder / "model.json")
+    for kind, cls in KINDS.items():
+        if isinstance(about, dict) and about.get("format") == f"dpbook-{kind}":
+            return cls.load(folder)
+    raise InputError(f"{path} is not a dpbook-lstm, dpbook-cnn or dpbook-bow file.")
+
+
+def open_model(spec: str, *, new_head: bool = False) -> Any:
+    """The model that a job's `model` parameter names, unless it is one to train."""
+    path = Path(spec).expanduser()
+    if (path / "config.json").exists():
+        return HuggingFaceClassifier(path, new_head=new_head)
+    if path.is_dir():
+        return load_classifier(path)
+    if spec.rpartition(":")[0].endswith(".py"):
+        return Imported(spec)
+    if path.suffix.lower() in _PICKLES:
+        raise InputError(
+            f"{spec} is a pickle, which can run code, so dpbook will not open it. If you trust it, "
+            "load it in a Python file of your own and give that as file.py:name."
+        )
+    # A mistyped word or folder should not be sent to the hub.
+    on_hub = re.fullmatch(r"\w[\w.]*[-/][-\w.]+(/[-\w.]+)?", spec) and not path.exists()
+    if on_hub and not Path(path.parts[0]).exists():
+        return HuggingFaceClassifier(spec, new_head=new_head)
+    raise InputError(
+        f"There is no model {spec!r}. Give lstm, cnn, bow, a saved model's folder, a Hugging Face "
+        "name, or file.py:name."
+    )
+
+
+def load_defended(
+    out_dir: str | Path, model: Model | None = None
+) -> SmoothedClassifier | BoundedClassifier:
+    """The classifier that a `certify` run certified, ready to `predict` and `certify`.
+
+    Pass `model` if the run was given one and did not train it. It must be the same model.
+    """
+    folder = Path(out_dir).expanduser()
+    run = stored_identity(folder) or {}
+    if run.get("job") != "certify":
+        raise InputError(f"{folder} is not the out_dir of a certify run.")
+    if run["method"] == "worddp":
+        raise InputError(f"The run in {folder} used worddp, which certifies nothing.")
+    base: Any = load_classifier(folder) if model is None else model
+    if run["method"] == "ibp":
+        content = read_versioned(folder / "synonyms.json", kind=TABLE_FORMAT, version=1)
+        return BoundedClassifier(base, table_from_json(content["synonyms"]))
+    noise = _NOISES[run["method"]].load(folder / "noise.json")
+    options = {"n_samples": run["n_samples"], "alpha": run["alpha"]}
+    return SmoothedClassifier(base, noise, early_stop=bool(run.get("early_stop")), **options)
