@@ -30,6 +30,10 @@ Pairs = Sequence[Sequence[int]]
 Lead = Callable[[Tensor, Tensor], Tensor]
 
 
+def _long(mean_length: Any) -> float:
+    return float(np.clip(mean_length / LENGTH, 0.1, 1))
+
+
 @lru_cache(maxsize=4096)
 def _mark(gap: str) -> str:
     """What lies between two words, in short. Square brackets belong to [MASK] and [UNK]."""
@@ -72,7 +76,7 @@ class Network(nn.Module):
         self.register_buffer("numbers", numbers, persistent=False)
 
     def optimisers(self, n_texts: int, mean_length: float) -> list[torch.optim.Optimizer]:
-        long = np.clip(mean_length / LENGTH, 0.1, 1)
+        long = _long(mean_length)
         decays = [(self.single, 2 * long**2), (self.pair, PAIR_DECAY), (self.bias, 0)]
         groups = [{"params": [w], "weight_decay": float(decay / n_texts)} for w, decay in decays]
         return [torch.optim.Adam(groups, lr=float(0.01 / long**0.75), fused=True)]
@@ -195,6 +199,10 @@ class BagOfWordsClassifier(WordClassifier):
     def _network(self) -> Network:
         return Network(len(self.vocabulary) + 1, self.n_common, self.pairs, len(self.classes))
 
+    @classmethod
+    def _least_epochs(cls, texts: list[str]) -> int:
+        return round(cls.epochs / _long(np.mean([len(text.split()) for text in texts])) ** 0.5)
+
     def _options(self) -> dict[str, Any]:
         return super()._options() | {"n_common": self.n_common, "pairs": self.pairs}
 
@@ -219,7 +227,7 @@ class BagOfWordsClassifier(WordClassifier):
         common = [token for token, n in seen.most_common(1000) if n >= 20 and not table(token)][
             :256
         ]
-        long = min(1, np.mean([len(text.words) for text in texts]) / LENGTH)
+        long = _long(np.mean([len(text.words) for text in texts]))
         rare = max(1, long**2 * len(texts) / 1000)
         kept = {token for token, count in seen.items() if count > rare or table(token)}
         vocabulary = [*common, *sorted(kept.union(*map(table, kept)).difference(common))]

@@ -26,7 +26,7 @@ LEAD = 1e-6
 
 #: By kind: the worst case's final weight in the loss, the share of training over which the swaps
 #: grow to full size, and the exponent of `_tempered`.
-SCHEDULES = {"cnn": (0.8, 2 / 3, 0.0), "bow": (0.7, 0.3, 0.7)}
+SCHEDULES = {"cnn": (0.8, 2 / 3, 0.0), "bow": (0.66, 0.3, 0.7)}
 
 
 def require_bounded(kind: object) -> None:

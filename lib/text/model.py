@@ -78,6 +78,10 @@ class WordClassifier:
     ) -> Self:
         raise NotImplementedError
 
+    @classmethod
+    def _least_epochs(cls, texts: list[str]) -> int:
+        return cls.epochs
+
     def _options(self) -> dict[str, Any]:
         """The constructor's keyword arguments, for `model.json`."""
         return {"window": self.window}

@@ -123,7 +123,7 @@ def train(
             f"Training needs at least two different labels; these rows have {classes}."
         )
     enough = round(200 / math.ceil(len(strings) / cls.batch_size))
-    usual = min(10 * cls.epochs, max(cls.epochs, enough))
+    usual = min(10 * cls.epochs, max(cls._least_epochs(strings), enough))
     clean, noisy = (usual if epochs is None else epochs for epochs in (clean_epochs, noisy_epochs))
     require_count(clean_epochs=clean, noisy_epochs=noisy, least=0)
     window = cls.usual_window if window is None else window
@@ -169,8 +169,9 @@ def train_classifier(
     """Train an `lstm`, `cnn` or `bow`, or read it from the cache. Noisy epochs need a `noise`.
 
     By default a stage has 2, 4 or 8 epochs, or up to ten times as many on a set too small to give
-    200 steps. The window is 400 words, or 1,000 for `bow`. `profile` chooses the GloVe vectors.
-    The model's classes are the sorted labels, as strings.
+    200 steps. A `bow` takes up to three times as many on short texts. The window is 400 words, or
+    1,000 for `bow`. `profile` chooses the GloVe vectors. The model's classes are the sorted
+    labels, as strings.
     """
     epochs: dict[str, Any] = {"clean_epochs": clean_epochs, "noisy_epochs": noisy_epochs}
     defended = noisy_objective(noise) if noise else None
