@@ -35,6 +35,9 @@ def as_function(model: Any) -> Any:
     if hasattr(model, "predict_proba") or not hasattr(model, "decision_function"):
         return getattr(model, "predict_proba", None)
 
+    if any(k.endswith("function_shape") and v == "ovo" for k, v in model.get_params().items()):
+        raise InputError("This classifier scores pairs of classes. Set its shape to 'ovr'.")
+
     def margins(texts: list[str]) -> Any:
         found = model.decision_function(texts)
         return softmax(found if found.ndim == 2 else np.outer(found, [0, 1]), axis=1)
@@ -109,7 +112,11 @@ class Imported:
         self._function = as_function(found)
         if not callable(self._function):
             raise InputError(f"{file} defines no callable named {name!r}.")
-        self.classes = [str(label) for label in getattr(found, "classes_", [])]
+        owner = getattr(found, "__self__", found)
+        own = getattr(owner, "classes_", getattr(owner, "classes", None))
+        self.classes = [str(label) for label in own] if isinstance(own, list | np.ndarray) else []
+        #: Some texts, their scores and the file's hash, which a worker's copy must reproduce.
+        self.expected: tuple[list[str], Scores, str] | None = None
 
     def __call__(self, texts: Any) -> Any:
         try:
@@ -121,7 +128,17 @@ class Imported:
 
     def __reduce__(self) -> Any:
         # A worker runs the file itself, since what the file made may not survive pickling.
-        return Imported, (f"{self.path}:{self.name}",), {"__name__": self.__name__}
+        return Imported, (f"{self.path}:{self.name}",), (self.__name__, self.expected)
+
+    def __setstate__(self, state: Any) -> None:
+        self.__name__, self.expected = state
+        if self.expected:
+            texts, wanted, code = self.expected
+            if code != self.fingerprint() or np.abs(scores(self, texts) - wanted).max() > 1e-4:
+                raise InputError(
+                    f"The model {self.__name__} is another model on a worker. Its file must give "
+                    "the same one each time that it is run: load saved weights, or fix the seed."
+                )
 
     def fingerprint(self) -> str:
         return digest(self.path, self.name)

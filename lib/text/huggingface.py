@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -44,14 +45,18 @@ class HuggingFaceClassifier:
         if self.window > (places := getattr(config, "max_position_embeddings", 512)):
             self.window = places - 2
 
-    def _logits(self, texts: Sequence[str]) -> torch.Tensor:
+    def _tokens(self, texts: Sequence[str], **options: Any) -> Any:
         unknown = self.tokenizer.unk_token or UNKNOWN_WORD
         mask = self.tokenizer.mask_token or unknown
         spelt = [text.replace(UNKNOWN_WORD, unknown).replace(MASK, mask) for text in texts]
-        options = {"truncation": True, "max_length": self.window, "return_tensors": "pt"}
+        return self.tokenizer(spelt, truncation=True, max_length=self.window, **options)
+
+    def _logits(self, texts: Sequence[str]) -> torch.Tensor:
         if len(texts) > 1 and self.network.config.pad_token_id is None:
             return torch.cat([self._logits([text]) for text in texts])
-        batch = self.tokenizer(spelt, padding=len(texts) > 1, padding_side="right", **options)
+        batch = self._tokens(
+            texts, padding=len(texts) > 1, padding_side="right", return_tensors="pt"
+        )
         return self.network(**batch.to(self.network.device)).logits
 
     @torch.inference_mode()
@@ -60,13 +65,15 @@ class HuggingFaceClassifier:
         if isinstance(texts, str):
             raise InputError("Pass a list of texts, not one string.")
         self.network.eval()
-        order, result = (
-            np.argsort([len(t) for t in texts]),
-            np.empty((len(texts), len(self.classes))),
+        result = np.empty((len(texts), len(self.classes)))
+        # Only texts of one length share a batch, since some architectures read their padding.
+        lengths = np.array(
+            [len(ids) for ids in self._tokens(texts)["input_ids"]] if len(texts) else []
         )
-        for start in range(0, len(texts), BATCH_SIZE):
-            batch = order[start : start + BATCH_SIZE]
-            result[batch] = self._logits([texts[i] for i in batch]).cpu().double().softmax(dim=1)
+        for alike in (np.flatnonzero(lengths == length) for length in set(lengths)):
+            for batch in np.array_split(alike, math.ceil(len(alike) / BATCH_SIZE)):
+                logits = self._logits([texts[i] for i in batch])
+                result[batch] = logits.cpu().double().softmax(dim=1)
         return result
 
     def count_tokens(self, text: str) -> int:

@@ -59,7 +59,7 @@ class BoundedClassifier:
     @torch.inference_mode()
     def _certify(self, texts: list[TextSwaps], max_swaps: int) -> Iterator[Certificate]:
         network, swaps = self.model.network.eval(), self._finder.batch(texts)
-        top = network(swaps.ids).argmax(dim=1)
+        top = network(swaps.ids).softmax(dim=1).argmax(dim=1)
         bound = network.bound(swaps, top)
         leads = cache(lambda r: bound(r).cpu().numpy())
 

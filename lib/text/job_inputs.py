@@ -9,12 +9,12 @@ import pandas as pd
 
 from lib.errors import InputError
 from lib.runs.cache import digest
-from lib.text.classifiers import Model, check_repeatable, scores
+from lib.text.classifiers import Imported, Model, check_repeatable, scores
 from lib.text.corpus import BUILT_IN, class_names, hold_out, read_texts, respell, sample_rows
 from lib.text.huggingface import HuggingFaceClassifier
 from lib.text.labels import label_key
 from lib.text.model import WordClassifier, saved_digest
-from lib.text.saved import open_model
+from lib.text.saved import model_folder, open_model
 from lib.text.training import KINDS
 
 __all__: list[str] = []
@@ -57,7 +57,10 @@ def _probe(model: Model, rows: pd.DataFrame) -> list[list[float]]:
             failure = error
     if not texts:
         raise failure or InputError("Every text is empty or too long. Is it the right text_column?")
-    return check_repeatable(model, texts).round(2).tolist()
+    found = check_repeatable(model, texts)
+    if isinstance(model, Imported):
+        model.expected = texts, found, model.fingerprint()
+    return found.round(2).tolist()
 
 
 def _predictions(model: Model, rows: pd.DataFrame) -> list[list[int] | None]:
@@ -99,13 +102,15 @@ def _own_model(
         )
     warnings = []
     if isinstance(model, WordClassifier):
-        folder = Path(spec).expanduser()
-        code = saved_digest(folder / "model" if (folder / "run.json").exists() else folder)
+        code = saved_digest(model_folder(Path(spec).expanduser()))
         if not names or {*map(label_key, names)} == {*map(label_key, model.classes)}:
             names = model.classes
     else:
         code = model.fingerprint()
-        if not (names := names or _named_columns(model.classes, labels)) and model.classes:
+        # Labels that name the model's columns are put in its order, however they were given.
+        matched = _named_columns(model.classes, names or labels)
+        names = matched if matched and (not names or len(matched) == len(names)) else names
+        if not names and model.classes:
             warnings.append(
                 f"The model's labels {model.classes[:10]} were taken to mean {labels[:10]}, in "
                 "that order. If they do not, name them with classes."

@@ -12,6 +12,7 @@ from lib.text.exponential import ExponentialNoise
 from lib.text.huggingface import HuggingFaceClassifier
 from lib.text.ibp import BoundedClassifier
 from lib.text.masking import MaskNoise
+from lib.text.model import WordClassifier, saved_digest
 from lib.text.safer import SaferNoise
 from lib.text.smoothing import SmoothedClassifier
 from lib.text.synonyms import table_from_json
@@ -24,11 +25,24 @@ _NOISES: dict[str, Any] = {"exponential": ExponentialNoise, "mask": MaskNoise, "
 _PICKLES = {".pkl", ".pickle", ".joblib", ".pt", ".pth", ".bin"}
 
 
+def model_folder(folder: Path) -> Path:
+    """`folder` itself or, if it is a job's `out_dir` and no model, the folder of its model."""
+    is_model = any((folder / name).exists() for name in ("model.json", "config.json"))
+    return folder / "model" if (folder / "run.json").exists() and not is_model else folder
+
+
+def model_digest(model: Any, folder: Path) -> str:
+    return saved_digest(folder) if isinstance(model, WordClassifier) else model.fingerprint()
+
+
 def load_classifier(folder: str | Path) -> Any:
-    """Read a saved `lstm`, `cnn`, `bow` or Hugging Face model, or the one in a job's `out_dir`."""
-    folder = Path(folder).expanduser()
-    if (folder / "run.json").exists() and not (folder := folder / "model").is_dir():
-        raise InputError(f"The run in {folder.parent} trained no model. Give the one it used.")
+    """Read a saved `lstm`, `cnn`, `bow` or Hugging Face model, or the one that a job trained."""
+    if (inner := model_folder(folder := Path(folder).expanduser())) != folder:
+        if not (pinned := read_json(folder / "run.json").get("pinned", {}).get("model")):
+            raise InputError(f"The run in {folder} trained no model. Give the one that it used.")
+        if model_digest(model := load_classifier(inner), inner) != pinned:
+            raise InputError(f"The model in {inner} is not the one that the run was made with.")
+        return model
     if (folder / "config.json").exists():
         return HuggingFaceClassifier(folder)
     about = read_json(path := folder / "model.json")

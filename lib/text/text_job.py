@@ -17,8 +17,8 @@ from lib.text.classifiers import Model
 from lib.text.defences import Defence, settle
 from lib.text.huggingface import HuggingFaceClassifier
 from lib.text.job_inputs import read_inputs, unusable
-from lib.text.model import WordClassifier, saved_digest
-from lib.text.saved import load_classifier
+from lib.text.model import WordClassifier
+from lib.text.saved import load_classifier, model_digest
 from lib.text.synonyms import load_synonyms
 from lib.text.training import KINDS
 from lib.text.words import Text
@@ -74,8 +74,7 @@ class TextJob:
             shutil.rmtree(saved, ignore_errors=True)
             partial_folder.rename(saved)
         model = load_classifier(saved)
-        ours = isinstance(model, WordClassifier)
-        self.folder.pin("model", saved_digest(saved) if ours else model.fingerprint())
+        self.folder.pin("model", model_digest(model, saved))
         return model
 
     def fill(

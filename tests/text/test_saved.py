@@ -1,6 +1,7 @@
 """Users' own models in the jobs, and serving what a job certified."""
 
 import json
+import pickle
 from pathlib import Path
 
 import huggingface_hub
@@ -38,7 +39,7 @@ def folder(tmp_path, monkeypatch):
 
 def write(*labels):
     words = zip(["good", "bad", "film"], labels, strict=False)
-    rows = [(f"{word} {word} {word}" + "!" * i, label) for word, label in words for i in range(10)]
+    rows = [(f"{word} {word} " + " " * i + word, label) for word, label in words for i in range(10)]
     pd.DataFrame(rows, columns=["text", "label"]).to_csv("data.csv", index=False)
 
 
@@ -48,6 +49,7 @@ def tiny(head="ForSequenceClassification", labels=("POSITIVE", "NEGATIVE"), name
     config = transformers.BertConfig(
         vocab_size=len(WORDS), num_hidden_layers=1, num_attention_heads=2, **sizes
     )
+    config.initializer_range = 0.2
     config.id2label = dict(enumerate(labels))
     getattr(transformers, f"Bert{head}")(config).save_pretrained(name)
     vocabulary = {word: i for i, word in enumerate(WORDS)}
@@ -180,6 +182,42 @@ def test_a_run_is_served_in_two_lines(method):
     assert served.model.classes[served.predict("good " * 30)] == "pos"
     assert served.certify("bad " * 30, max_swaps=1).radius == 1
     assert len(rows) == 4
+
+
+@pytest.mark.parametrize("given", [{}, {"classes": "9,10"}])
+def test_a_bound_method_keeps_its_owners_order_of_columns(given):
+    write("10", "9")
+    Path("model.py").write_text(SKLEARN + "method = logistic.predict_proba")
+    assert start(model="model.py:method", **given).inputs.classes == ["10", "9"]
+
+
+def test_scores_of_pairs_of_classes_are_refused():
+    svc = "from sklearn.svm import SVC\npairs = SVC(decision_function_shape='ovo')"
+    Path("model.py").write_text(svc)
+    with pytest.raises(InputError, match="pairs of classes"):
+        start(model="model.py:pairs")
+
+
+def test_a_file_that_makes_another_model_each_time_cannot_go_to_a_worker():
+    counter = "import os\nos.environ['RUNS'] = n = os.environ['RUNS'] + 'x'\n"
+    Path("model.py").write_text(counter + "def f(texts): return [[len(n), 0.5]] * len(texts)")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("RUNS", "")
+        sent = pickle.dumps(start(model="model.py:f").inputs.model)
+        with pytest.raises(InputError, match="another model on a worker"):
+            pickle.loads(sent)
+
+
+def test_only_the_model_that_was_certified_is_served():
+    run(model="bow", method="ibp", out_dir="a")
+    run(model="a", method="ibp", out_dir="b")
+    other = load_classifier("a")
+    other.network.bias.data += 1
+    for folder, cause in [("a", "not the one that the run"), ("b", "trained no model")]:
+        other.save(f"{folder}/model")
+        with pytest.raises(InputError, match=cause):
+            load_defended(folder)
+    assert run(model="a/model", out_dir="a/model").equals(run(model="a/model", out_dir="a/model"))
 
 
 def test_only_a_sound_run_is_served():
