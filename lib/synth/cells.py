@@ -6,6 +6,7 @@ A library's guess of a column's type would let one row change how all the others
 
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from typing import Any, NamedTuple
@@ -45,7 +46,8 @@ _LIKE_A_NUMBER = r"^[-−+($€£¥]*[.,]?\d[-+\d.,'eE \x{a0}\x{202f}]{0,60}[%�
 _NUMBER_FORMAT = re.compile(r"([^\d#]*)(?:#([,. '])##)?(0{1,18})(?:([.,])0)?([^\d#]*)")
 
 
-class Cells(NamedTuple):
+@dataclass(frozen=True)
+class Cells:
     """A column as its distinct texts, without outer spaces, and each row's place among them."""
 
     texts: pa.Array

@@ -227,12 +227,12 @@ class Discovery:
         for name in dict.fromkeys(name for name, _ in noisy):
             column = self.schema[name]
             if column.kind == "date":
-                day = spelling.DAY_FORMATS[last(noisy[name, "day"], 0, 4)]
-                if day[1] == "m":
+                days = spelling.DAY_FORMATS[last(noisy[name, "day"], 0, 4)]
+                if days[1] == "m":
                     self.notes[name] = "read as month before day; if that is wrong, give its format"
-                time = spelling.TIME_FORMATS[last(noisy[name, "time"], 0)]
+                times = spelling.TIME_FORMATS[last(noisy[name, "time"], 0)]
                 ends = [column.number(e) for e in (column.min, *(column.bins or [])) if e]
-                column.format = day + (time or " %H:%M:%S" * any(end % DAY for end in ends))
+                column.format = days + (times or " %H:%M:%S" * any(end % DAY for end in ends))
                 continue
             places, widths = np.split(noisy[name, "digits"], [spelling.MAX_DECIMALS + 1])
             if column.kind == "float" and column.decimals is None:

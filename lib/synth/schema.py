@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 from datetime import UTC, datetime
 from itertools import pairwise
 from pathlib import Path
@@ -190,7 +191,7 @@ class Column(BaseModel):
         """The code of each distinct text, or -1 if it counts as empty."""
         numbers, listed, edges = self.read(cells.texts), self.points, self.edges()
         words, codes = np.flatnonzero(np.isnan(numbers)), np.full(len(numbers), -1)
-        codes[words] = cells._replace(texts=cells.texts.take(words)).position(self.texts)
+        codes[words] = replace(cells, texts=cells.texts.take(words)).position(self.texts)
         points, first = np.unique(listed, return_index=True)
         points, first = points[~np.isnan(points)], first[~np.isnan(points)]
         left = ~np.isnan(numbers)
@@ -290,7 +291,9 @@ def plain_schema(schema: Schema) -> dict[str, Any]:
     """What `read_schema` reads, in strings, numbers and lists."""
     columns = {}
     for name, column in schema.items():
-        facts = {"kind": "drop"} if column.kind == "drop" else column.model_dump(exclude_none=True)
+        facts = column.model_dump(
+            exclude_none=True, include={"kind"} if column.kind == "drop" else None
+        )
         if "values" in facts:
             facts["values"] = [
                 value if type(value) in (int, bool) else text
