@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from lib.errors import InputError
-from lib.text.classifiers import Model, Scores, scores
+from lib.text.classifiers import Model, Scores, as_function, scores
 from lib.text.smoothing import Seed
 from lib.text.victim import Randomised
 
@@ -23,7 +23,7 @@ def for_textattack(classifier: Model | Randomised, *, rng: Seed = None) -> Any:
     TextAttack takes the top score as the answer and knows no abstention. Against noise, what it
     calls a success may be a lucky draw or a close vote: confirm it with `classifier.predict`.
     """
-    if not (isinstance(classifier, Randomised) or callable(classifier)):
+    if not (isinstance(classifier, Randomised) or callable(as_function(classifier))):
         raise InputError(f"for_textattack needs a classifier, not {type(classifier).__name__}.")
     try:
         from textattack.models.wrappers import ModelWrapper

@@ -8,6 +8,9 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import torch
+from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
 
 from lib.errors import InputError
 from lib.runs.notebooks import find_notebook
@@ -55,6 +58,11 @@ def test_logits_become_probabilities():
     wrapper = for_textattack(logits)
     assert isinstance(wrapper, ModelWrapper) and wrapper.model is logits
     assert wrapper(tuple(TEXTS))[:, 1] == pytest.approx(1 / (1 + np.exp([-2, 2])))
+
+
+def test_a_scikit_learn_pipeline():
+    pipeline = make_pipeline(CountVectorizer(), LogisticRegression()).fit(TEXTS, [1, 0])
+    assert for_textattack(pipeline)(TEXTS) == pytest.approx(pipeline.predict_proba(TEXTS))
 
 
 def test_a_bounded_classifier_gives_the_scores_that_it_certifies(cnn):
