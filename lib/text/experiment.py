@@ -1,11 +1,13 @@
 """The two text jobs as cached functions, so that a chapter measures just what a user would get."""
 
 import json
+from collections import Counter
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import pandas as pd
 
+from lib.data import load_imdb
 from lib.dp import clopper_pearson_interval
 from lib.runs.cache import cached_folder
 from lib.runs.files import read_json, write_json
@@ -14,6 +16,7 @@ from lib.text import attack_report, certify_report
 from lib.text.attack_job import AttackJob
 from lib.text.certify_job import CertifyJob
 from lib.text.shares import Summary
+from lib.text.words import Text
 
 __all__: list[str] = []
 
@@ -61,3 +64,23 @@ def percent(table: pd.DataFrame, column: str) -> list[str]:
     ends = clopper_pearson_interval(table[column], n=table["n"], alpha=0.05)
     shares = zip(table[column] / table["n"], *ends, strict=True)
     return [f"{100 * mid:.1f} ({100 * low:.1f}–{100 * high:.1f})" for mid, low, high in shares]
+
+
+def digested_reviews(n_words: int = 200) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The `quick` reviews, cut down to the words that best tell the training classes apart.
+
+    About ten words of each are left, so a defence that learns slowly can be shown in seconds.
+    """
+    train, test = load_imdb("quick")
+    sides = [
+        Counter(word for text in rows["text"] for word in set(Text(text).folded))
+        for _, rows in train.groupby("label")
+    ]
+    both = sides[0] + sides[1]
+    telling = sorted(both, key=lambda w: (-((sides[0][w] - sides[1][w]) ** 2) / both[w], w))
+    kept = set(telling[:n_words])
+
+    def cut(text: str) -> str:
+        return " ".join(word for word in Text(text).folded if word in kept)
+
+    return train.assign(text=train["text"].map(cut)), test.assign(text=test["text"].map(cut))
