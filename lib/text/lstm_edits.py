@@ -34,8 +34,8 @@ def _pooled(network: Network, original: Tensor, ids: Tensor) -> Tensor:
     size = lstm.hidden_size
     # tanh(x) = 2 sigmoid(2x) - 1, so one sigmoid serves all four gates.
     scale = torch.tensor([1.0, 1.0, 2.0, 1.0]).repeat_interleave(size)
-    w_in, w_state, b_in, b_state = lstm.parameters()
-    w_in, w_state = ((w.T * scale).contiguous() for w in (w_in, w_state))
+    *weights, b_in, b_state = lstm.parameters()
+    w_in, w_state = ((w.T * scale).contiguous() for w in weights)
     bias = (b_in + b_state) * scale
     shared = torch.addmm(bias, network.embedding(original), w_in).unbind()
 
