@@ -118,7 +118,8 @@ def highlighted(row: Any) -> Marked:
     """A row's swaps, each in the words around it."""
 
     def shortened(gap: str) -> str:
-        return gap if len(gap) < 3 * _CONTEXT else f"{gap[:_CONTEXT]} … {gap[-_CONTEXT:]}"
+        start, end = gap[:_CONTEXT].rsplit(" ", 1)[0], gap[-_CONTEXT:].split(" ", 1)[-1]
+        return gap if len(gap) < 3 * _CONTEXT else f"{start} … {end}"
 
     pieces, end = [], 0
     for offset, old, new in row.edits:
