@@ -14,7 +14,7 @@ QUIET := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 TQDM_DISABLE=1
 EXPERIMENTS := $(shell grep -l '"record: bool' notebooks/*/*.ipynb | sed 's|notebooks/||; s|\.ipynb||')
 ONLY ?= $(EXPERIMENTS)
 
-.PHONY: book test lint unit execute render results lab clean
+.PHONY: book test lint unit execute render results check-install lab clean
 .NOTPARALLEL:
 
 book: execute render
@@ -57,6 +57,9 @@ results: $(VENV)/.installed
 		$(BIN)/dpbook run $$name -p profile paper -p record true \
 			--output build/results/$$(basename $$name).ipynb; \
 	done
+
+check-install: $(VENV)/.installed
+	$(BIN)/python tests/check_install.py
 
 lab: $(VENV)/.installed
 	$(INSTALL) --editable '.[lab]'

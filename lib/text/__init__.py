@@ -16,6 +16,7 @@ from lib.text.safer import SaferNoise
 from lib.text.saved import load_classifier, load_defended
 from lib.text.smoothing import Certificate, SmoothedClassifier
 from lib.text.synonyms import SynonymTable, load_synonyms
+from lib.text.textattack import for_textattack
 from lib.text.training import train_classifier, train_lstm
 from lib.text.victim import AttackResult
 from lib.text.worddp import WordDP
@@ -44,6 +45,7 @@ __all__ = [
     "TextFooler",
     "WordDP",
     "build_classes",
+    "for_textattack",
     "load_classifier",
     "load_defended",
     "load_synonyms",
