@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from itertools import repeat
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -87,8 +88,7 @@ class WordClassifier:
         return {"window": self.window}
 
     def ids(self, folded: Iterable[str]) -> Ids:
-        find = self._id.get
-        return np.array([find(word, UNKNOWN) for word in folded], dtype=np.int64)
+        return np.fromiter(map(self._id.get, folded, repeat(UNKNOWN)), np.int64)
 
     def locate(self, text: Text) -> tuple[Ids, Ids]:
         # The ids that the network reads, and the place among them of each word in the window.

@@ -47,8 +47,8 @@ class SwapFinder:
         words = text.folded[: len(places)]
         for word in set(words).difference(self._found):
             self._found[word] = self._substitutes(word)
-        others = [self._found[word] for word in words]
-        place = np.repeat(places.astype(np.int32), [len(found) for found in others])
+        others = list(map(self._found.__getitem__, words))
+        place = np.repeat(places.astype(np.int32), list(map(len, others)))
         return ids, place, np.concatenate([np.empty(0, np.int32), *others])
 
     def batch(self, texts: Sequence[TextSwaps]) -> Swaps:

@@ -1,9 +1,11 @@
 """Texts as words at offsets, and many edited copies of one text as an array."""
 
+import re
 import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import accumulate
 
 import numpy as np
 import regex
@@ -16,7 +18,9 @@ __all__: list[str] = []
 # Letters and digits with their accents, joined by single hyphens or apostrophes. A word begins
 # and ends with such a letter, so putting one word in place of another never changes the split.
 _LETTERS = r"(?:[\p{L}\p{N}]\p{M}*+)++"
-_WORD = regex.compile(rf"{_LETTERS}(?:[-'’]{_LETTERS})*+")
+_WORD = regex.compile(rf"({_LETTERS}(?:[-'’]{_LETTERS})*+)")
+# The same on ASCII, where it is three times as fast.
+_ASCII_WORD = re.compile(r"([A-Za-z0-9]++(?:[-'][A-Za-z0-9]++)*+)")
 
 
 def fold(word: str) -> str:
@@ -62,17 +66,19 @@ class Text:
         if not isinstance(string, str):
             raise InputError(f"A text must be a string, not {type(string).__name__}.")
         self.string = string
-        self.words: list[str] = _WORD.findall(string)
-        self.folded = [fold(word) for word in self.words]
+        plain = string.isascii()
+        self._pieces: list[str] = (_ASCII_WORD if plain else _WORD).split(string)
+        self.words = self._pieces[1::2]
+        self.folded = list(map(str.lower if plain else fold, self.words))
 
     @cached_property
     def offsets(self) -> list[int]:
         """Where each word starts in `string`."""
-        return [match.start() for match in _WORD.finditer(self.string)]
+        return list(accumulate(map(len, self._pieces)))[:-1:2]
 
     def between(self) -> list[str]:
         """The pieces of the string before, between and after all its words."""
-        return _WORD.split(self.string)
+        return self._pieces[0::2]
 
     def gaps(self, positions: list[int]) -> list[str]:
         """The pieces of the string before, between and after the words at rising `positions`."""

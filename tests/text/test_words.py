@@ -57,3 +57,13 @@ def test_folding_ignores_case_and_unicode_form(word):
 def test_copies_as_strings():
     copies = Copies(Text("a, b! c"), [0, 2], ["x", "y", "z"], np.array([[0, 2], [1, 1]]))
     assert copies.strings() == ["x, b! z", "y, b! y"]
+
+
+def test_ascii_is_split_as_any_other_text():
+    rng = np.random.default_rng(0)
+    alphabet = [*map(chr, range(128)), *"aB1-'" * 20]
+    for _ in range(500):
+        string = "".join(alphabet[i] for i in rng.integers(len(alphabet), size=12))
+        plain, other = Text(string), Text(string + "🙂")
+        assert (plain.folded, plain.offsets) == (other.folded, other.offsets)
+        assert all(map(string.startswith, plain.words, plain.offsets))
