@@ -95,6 +95,7 @@ class Entities:
             self._n_texts[label] += 1
             named = {(kind, text.folded[i]) for i, kind in self._types(text).items()}
             self._counts.setdefault(label, Counter()).update(named)
+        self._chosen: dict[int, dict[str, str]] = {}
 
     def _types(self, text: Text) -> dict[int, str]:
         return {
@@ -113,7 +114,9 @@ class Entities:
 
     def swaps(self, text: Text, label: int) -> dict[int, str]:
         """The name to put at each position of a named entity."""
-        new = self._replacements(label)
+        if label not in self._chosen:
+            self._chosen[label] = self._replacements(label)
+        new = self._chosen[label]
         types = self._types(text).items()
         return {
             i: new[kind] for i, kind in types if new.get(kind, text.folded[i]) != text.folded[i]

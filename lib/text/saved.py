@@ -25,10 +25,15 @@ _NOISES: dict[str, Any] = {"exponential": ExponentialNoise, "mask": MaskNoise, "
 _PICKLES = {".pkl", ".pickle", ".joblib", ".pt", ".pth", ".bin"}
 
 
+def holds_model(folder: Path) -> bool:
+    return any((folder / name).exists() for name in ("model.json", "config.json"))
+
+
 def model_folder(folder: Path) -> Path:
     """`folder` itself or, if it is a job's `out_dir` and no model, the folder of its model."""
-    is_model = any((folder / name).exists() for name in ("model.json", "config.json"))
-    return folder / "model" if (folder / "run.json").exists() and not is_model else folder
+    return (
+        folder / "model" if (folder / "run.json").exists() and not holds_model(folder) else folder
+    )
 
 
 def model_digest(model: Any, folder: Path) -> str:

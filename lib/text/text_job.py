@@ -18,7 +18,7 @@ from lib.text.defences import Defence, settle
 from lib.text.huggingface import HuggingFaceClassifier
 from lib.text.job_inputs import read_inputs, unusable
 from lib.text.model import WordClassifier
-from lib.text.saved import load_classifier, model_digest
+from lib.text.saved import holds_model, load_classifier, model_digest
 from lib.text.synonyms import load_synonyms
 from lib.text.training import KINDS
 from lib.text.words import Text
@@ -68,7 +68,7 @@ class TextJob:
         if self.inputs.model is not None:
             return self.inputs.model
         saved = self.folder.path / "model"
-        if not any((saved / name).exists() for name in ("model.json", "config.json")):
+        if not holds_model(saved):
             partial_folder = saved.with_name(".model.partial")
             self.defence.train(self.inputs.train, self.inputs.classes).save(partial_folder)
             shutil.rmtree(saved, ignore_errors=True)
