@@ -12,9 +12,10 @@ from lib.experiments.contenders import Contender, make_contender
 from lib.experiments.text_jobs import digested_reviews
 from lib.jobs.text.corpus import BUILT_IN
 from lib.runs.cache import cached_frame
-from lib.text.classes import build_classes
+from lib.text.lexicon.partition import build_classes
+from lib.text.lexicon.sources import load_synonyms
 from lib.text.models.labels import sorted_labels
-from lib.text.synonyms import SynonymTable, load_synonyms
+from lib.text.synonyms import SynonymTable
 
 __all__: list[str] = []
 

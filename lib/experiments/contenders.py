@@ -26,16 +26,18 @@ from lib.text.attacks.pwws import PWWS
 from lib.text.attacks.searches import Attack
 from lib.text.attacks.textfooler import TextFooler
 from lib.text.attacks.victim import OutOfQueries, Randomised, Victim
-from lib.text.classes import SynonymClasses, build_classes
+from lib.text.classes import SynonymClasses
 from lib.text.classifiers import Model, ReadsCopies, Scores, scores
-from lib.text.defence import Defence, Guarantee, Method, Options
-from lib.text.guard import Guard, choose_threshold, guard_curve
+from lib.text.guard import Guard
+from lib.text.lexicon.partition import build_classes
 from lib.text.methods import CLASSES, METHODS
 from lib.text.models.base import UNKNOWN, WordClassifier
 from lib.text.models.cnn import CNNClassifier
+from lib.text.models.defence import Defence, Guarantee, Method, Options
 from lib.text.models.dne import DNEClassifier
 from lib.text.models.labels import sorted_labels
 from lib.text.models.lstm_edits import in_bulk
+from lib.text.models.thresholds import choose_threshold, guard_curve
 from lib.text.models.training import train_classifier
 from lib.text.smoothing import Certificate, FixedDraws, SmoothedClassifier, fewest_samples
 from lib.text.synonyms import SynonymTable

@@ -7,11 +7,12 @@ from .attacks.textfooler import TextFooler as TextFooler
 from .attacks.victim import AttackResult as AttackResult
 from .ball import Ball as Ball
 from .classes import SynonymClasses as SynonymClasses
-from .classes import build_classes as build_classes
 from .exponential import ExponentialNoise as ExponentialNoise
 from .exponential import swap_tradeoff as swap_tradeoff
 from .guard import Guard as Guard
 from .ibp import BoundedClassifier as BoundedClassifier
+from .lexicon.partition import build_classes as build_classes
+from .lexicon.sources import load_synonyms as load_synonyms
 from .masking import MaskNoise as MaskNoise
 from .models.bounded import train_bounded as train_bounded
 from .models.bow import BagOfWordsClassifier as BagOfWordsClassifier
@@ -30,6 +31,5 @@ from .safer import SaferNoise as SaferNoise
 from .smoothing import Certificate as Certificate
 from .smoothing import SmoothedClassifier as SmoothedClassifier
 from .synonyms import SynonymTable as SynonymTable
-from .synonyms import load_synonyms as load_synonyms
 from .worddp import WordDP as WordDP
 from .words import Text as Text

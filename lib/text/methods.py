@@ -7,7 +7,7 @@
 from typing import Any
 
 import lib.text
-from lib.text.defence import Defence, Guarantee, Method, Threat
+from lib.text.models.defence import Defence, Guarantee, Method, Threat
 
 __all__: list[str] = []
 

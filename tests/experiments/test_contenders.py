@@ -28,7 +28,7 @@ from lib.text import (
     SynonymTable,
     Text,
 )
-from lib.text.defence import Defence, Method
+from lib.text.models.defence import Defence, Method
 from lib.text.models.lstm_edits import in_bulk
 from lib.text.smoothing import SEARCH_DRAWS, FixedDraws
 

@@ -27,6 +27,7 @@ TESTS = {
     "lib/dp": ["tests/dp"],
     "lib/text/vote.py": ["tests/text/test_vote.py", "tests/text/test_guard.py"],
     "lib/text/guard.py": ["tests/text/test_guard.py"],
+    "lib/text/models/thresholds.py": ["tests/text/models/test_thresholds.py"],
     "lib/text": [f"tests/text/test_{name}.py" for name in TEXT],
     "lib/synth/moments.py": ["tests/synth/test_moments.py"],
     "lib/synth": ["tests/synth/test_curator.py"],

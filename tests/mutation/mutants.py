@@ -34,6 +34,7 @@ SCOPE = {
     "lib/text/swaps.py": "",
     "lib/text/vote.py": "",
     "lib/text/guard.py": "",
+    "lib/text/models/thresholds.py": "",
     "lib/synth/curator.py": "_HEADER _read_journal",
     "lib/synth/moments.py": "",
 }

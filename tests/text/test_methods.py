@@ -17,9 +17,9 @@ from lib.jobs.text.settings import WINDOWS
 from lib.runs.command import main
 from lib.runs.notebooks import find_notebook
 from lib.text import SynonymClasses, build_classes, load_defended
-from lib.text.defence import OWN_PARAMETERS, Guarantee, Method
 from lib.text.masking import MASK, overlap_tradeoff
 from lib.text.methods import CLASSES, METHODS
+from lib.text.models.defence import OWN_PARAMETERS, Guarantee, Method
 from lib.text.models.training import KINDS
 from lib.text.words import Copies
 

@@ -1,10 +1,6 @@
-import json
 import subprocess
 import sys
 
-import pytest
-
-from lib.errors import InputError
 from lib.text import SynonymTable, load_synonyms
 
 
@@ -51,23 +47,3 @@ def test_only_single_words_are_linked():
     )
     assert table.links() == {"good": ("fine", "nice")}
     assert table.left_out == [("good", "not bad"), ("good", "o.k."), ("a b", "c")]
-
-
-def test_a_json_file_as_windows_saves_it(tmp_path):
-    (path := tmp_path / "table.json").write_text('{"naïve": ["simple"]}', encoding="utf-8-sig")
-    assert load_synonyms(path)("Naïve") == ("simple",)
-
-
-@pytest.mark.parametrize(
-    ("content", "cause"),
-    [
-        ("{", "not valid JSON"),
-        (json.dumps([["a", "b"]]), "must map words"),
-        (json.dumps({"good": "fine"}), "'good' must be a list"),
-        (json.dumps({"good": [1]}), "'good' must be a list"),
-    ],
-)
-def test_a_bad_file(tmp_path, content, cause):
-    (path := tmp_path / "table.json").write_text(content)
-    with pytest.raises(InputError, match=cause):
-        load_synonyms(path)

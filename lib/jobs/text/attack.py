@@ -21,8 +21,9 @@ from lib.text.attacks.language import Entities, unit_vectors
 from lib.text.attacks.pwws import PWWS
 from lib.text.attacks.searches import Attack
 from lib.text.attacks.textfooler import TextFooler
-from lib.text.classifiers import Imported, Model
+from lib.text.classifiers import Model
 from lib.text.models import saved
+from lib.text.models.imported import Imported
 from lib.text.words import is_word
 
 __all__: list[str] = []

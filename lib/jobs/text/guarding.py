@@ -9,7 +9,7 @@ from lib.errors import InputError
 from lib.jobs.text.inputs import Inputs
 from lib.jobs.text.settings import TextSettings
 from lib.runs.folder import RunFolder
-from lib.text.defence import Defence
+from lib.text.models.defence import Defence
 from lib.text.models.saved import read_guard, save_guard
 from lib.text.models.spot_check import try_scores
 
@@ -28,7 +28,7 @@ def train_in_order(defence: Defence, rows: pd.DataFrame, classes: list[str]) -> 
 
 def threshold(certified: Any, inputs: Inputs, settings: TextSettings, folder: RunFolder) -> float:
     """The threshold in `guard.json`, which is chosen first if the run has none yet."""
-    from lib.text.guard import choose_threshold, guard_curve
+    from lib.text.models.thresholds import choose_threshold, guard_curve
 
     if not (folder.path / "guard.json").exists():
         assert inputs.validation is not None and inputs.model is not None

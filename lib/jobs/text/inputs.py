@@ -14,7 +14,8 @@ from lib.jobs.text.corpus import BUILT_IN, class_names, hold_out, read_texts, re
 from lib.jobs.text.settings import TextSettings
 from lib.runs.cache import digest
 from lib.runs.folder import pinned, stored_identity
-from lib.text.classifiers import Imported, Model, check_repeatable, scores
+from lib.text.classifiers import Model, scores
+from lib.text.models.imported import Imported, check_repeatable
 from lib.text.models.labels import label_key
 from lib.text.models.saved import model_digest, model_folder, open_model
 from lib.text.models.spot_check import SpotCheck, try_scores
@@ -80,7 +81,7 @@ def _probe(model: Model, rows: pd.DataFrame) -> tuple[list[str], list[list[float
         raise failure or InputError("Every text is empty or too long. Is it the right text_column?")
     found = check_repeatable(model, texts)
     if isinstance(model, Imported):
-        model.expected = texts, found, model.fingerprint()
+        model.expect(texts, found)
     return texts, found.round(2).tolist()
 
 

@@ -19,9 +19,10 @@ from lib.runs.cache import digest
 from lib.runs.folder import Row, RunFolder
 from lib.runs.workers import in_order
 from lib.text.classifiers import Model
+from lib.text.lexicon.sources import load_synonyms
 from lib.text.models import saved, spot_check
 from lib.text.models.spot_check import SpotCheck
-from lib.text.synonyms import SynonymTable, load_synonyms
+from lib.text.synonyms import SynonymTable
 from lib.text.words import Text
 
 __all__: list[str] = []

@@ -7,8 +7,8 @@ from typing import Self
 from lib.errors import InputError
 from lib.runs.folder import stored_identity
 from lib.runs.workers import require_cluster
-from lib.text.defence import OWN_PARAMETERS, Method, Options, smoothed
 from lib.text.methods import METHODS
+from lib.text.models.defence import OWN_PARAMETERS, Method, Options, smoothed
 
 __all__: list[str] = []
 

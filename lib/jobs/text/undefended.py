@@ -8,8 +8,8 @@ import pandas as pd
 
 from lib.jobs.text.inputs import Inputs
 from lib.text.classifiers import Model
-from lib.text.defence import Defence
 from lib.text.methods import METHODS
+from lib.text.models.defence import Defence
 from lib.text.models.spot_check import try_scores
 from lib.text.words import Text
 

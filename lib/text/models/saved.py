@@ -14,9 +14,10 @@ from lib.errors import InputError
 from lib.runs.cache import digest
 from lib.runs.files import read_json, read_versioned, write_json
 from lib.runs.folder import pinned, stored_identity
-from lib.text.classifiers import Imported, Model, as_function
-from lib.text.defence import Defence, Method, Options
+from lib.text.classifiers import Model, as_function
 from lib.text.methods import METHODS
+from lib.text.models.defence import Defence, Method, Options
+from lib.text.models.imported import Imported
 from lib.text.models.spot_check import SpotCheck
 from lib.text.synonyms import SynonymTable, table_as_json, table_from_json
 

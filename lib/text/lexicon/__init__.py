@@ -1,0 +1,1 @@
+"""Where synonym tables come from, and how they are cut into classes."""
