@@ -9,7 +9,7 @@ import PIL.Image
 from numpy.typing import NDArray
 
 from lib.errors import InputError
-from lib.synth.images import synthesize_images
+from lib.synth.images.pipeline import synthesize_images
 
 __all__: list[str] = []
 

@@ -1,7 +1,7 @@
 from .attacks import attack_curve as attack_curve
 from .attacks import reconstruction_distance as reconstruction_distance
-from .images import ImageGenerator as ImageGenerator
-from .images import synthesize_images as synthesize_images
+from .images.generator import ImageGenerator as ImageGenerator
+from .images.pipeline import synthesize_images as synthesize_images
 from .likelihoods import Bernoulli as Bernoulli
 from .likelihoods import Categorical as Categorical
 from .likelihoods import Gaussian as Gaussian

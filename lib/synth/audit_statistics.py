@@ -1,25 +1,16 @@
-"""Tests and estimates from membership scores. A low score says "member"."""
+"""Exact tests for a leak, from membership scores. A low score says "member"."""
 
-from collections.abc import Mapping
 from math import isqrt
 
 import numpy as np
-import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import gammaln, softmax
 
-from lib.dp import clopper_pearson_interval, hoeffding_width
 from lib.errors import InputError
-from lib.synth.attacks import attack_curve
 
 __all__: list[str] = []
 
 Flags = NDArray[np.bool_]
-
-#: The intervals are 95% ones, whatever the false-alarm rate of the test.
-INTERVAL_ALPHA = 0.05
-#: The shares of non-members that the reported thresholds aim to accuse.
-AIMS = (0.001, 0.01)
 
 
 def cuts(scores: NDArray, n_members: int) -> NDArray[np.int64]:
@@ -84,40 +75,3 @@ def pool_p_value(codes: NDArray[np.int64], member: Flags, *, ordered: bool) -> f
         # Either table may crowd either end.
         found += [4 * leak_p_value(s * codes, side) for s in (1, -1) for side in (member, ~member)]
     return min(1.0, 2 * float(min(found)))
-
-
-def auc(scores: pd.Series, member: Flags) -> float:
-    """The AUC over the rows that have a score, or 1/2 if they are all of one kind."""
-    inside, outside = scores[member].dropna(), scores[~member].dropna()
-    return attack_curve(inside, outside).auc if len(inside) and len(outside) else 0.5
-
-
-def _share(name: str, events: pd.Series) -> dict[str, object]:
-    low, high = clopper_pearson_interval(events.sum(), n=len(events), alpha=INTERVAL_ALPHA)
-    return {name: float(events.mean()), f"{name}_interval": [float(low), float(high)]}
-
-
-def judge(scores: pd.Series, member: Flags, choosing: Flags) -> Mapping[str, object]:
-    """One attack's AUC and error rates, on the rows that are not `choosing`.
-
-    Each threshold accuses at most its rate of the choosing non-members, of whom there must be at
-    least 1 / rate. The intervals take the scores to be independent.
-    """
-    inside, outside = scores[member & ~choosing].dropna(), scores[~member & ~choosing].dropna()
-    n = min(len(inside), len(outside))
-    if not n:
-        return {"auc": 0.5, "auc_interval": [0.0, 1.0], "low_false_positives": []}
-    area = attack_curve(inside, outside).auc
-    width = hoeffding_width(n=n, alpha=INTERVAL_ALPHA)
-    setters = np.sort(scores[~member & choosing].dropna())
-    limits = {rate: setters[int(rate * len(setters))] for rate in AIMS if rate * len(setters) >= 1}
-    return {
-        "auc": area,
-        "auc_interval": np.clip([area - width, area + width], 0, 1).tolist(),
-        "low_false_positives": [
-            {"aim": rate}
-            | _share("true_positive_rate", inside < limit)
-            | _share("false_positive_rate", outside < limit)
-            for rate, limit in limits.items()
-        ],
-    }

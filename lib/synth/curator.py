@@ -5,9 +5,7 @@ laws up to floating point, and the guarantee needs the seed kept secret.
 """
 
 import hashlib
-import json
 import math
-import os
 import secrets
 from collections.abc import Callable
 from pathlib import Path
@@ -21,6 +19,7 @@ from lib.dp.ledger import Ledger
 from lib.dp.mechanisms import exponential_mechanism
 from lib.errors import InputError, require_count, require_positive
 from lib.runs.cache import digest
+from lib.runs.journal import append_answer, read_journal
 
 __all__: list[str] = []
 
@@ -93,7 +92,7 @@ class Curator:
         self._seed = seed
         self._journal = journal
         self._asked = 0
-        self._lines = _read_journal(journal) if journal else []
+        self._lines = read_journal(journal) if journal else []
         header = _HEADER | {"seeded": seed is not None}
         first = header | {"format_version": 1}
         #: Whether the journal holds the first release's questions, which must then be asked again.
@@ -173,23 +172,5 @@ class Curator:
         self._asked += 1
         answer = draw(None if self._seed is None else stream(self._seed, position))
         if self._journal:
-            flags = os.O_WRONLY | os.O_CREAT | os.O_APPEND
-            with os.fdopen(os.open(self._journal, flags, 0o600), "w", encoding="ascii") as file:
-                file.write(json.dumps({"question": question, "answer": answer}) + "\n")
-                file.flush()
-                os.fsync(file.fileno())
+            append_answer(self._journal, question, answer)
         return answer
-
-
-def _read_journal(path: Path) -> list[dict]:
-    """The complete lines. An unfinished last one was never returned to anyone, and is cut off."""
-    content = path.read_bytes() if path.exists() else b""
-    complete = content[: content.rfind(b"\n") + 1]
-    try:
-        lines = [json.loads(line) for line in complete.splitlines()]
-        lines = [{key: line[key] for key in ("question", "answer")} for line in lines]
-    except (ValueError, KeyError, TypeError):
-        raise InputError(f"{path} is damaged, so this run cannot resume.") from None
-    if complete != content:
-        os.truncate(path, len(complete))
-    return lines

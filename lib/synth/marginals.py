@@ -5,21 +5,37 @@ tuning is in the planner, which is told only public facts and the curator's answ
 """
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache
+from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lib.errors import InputError
 from lib.synth.curator import Curator
-from lib.synth.mixture import Axes, Measurement, Mixture, View
-from lib.synth.planner import Planner
+from lib.synth.mixture import Axes, Measurement, Mixture, Round, View
 
 __all__: list[str] = []
 
 MAX_COLUMNS = 100
 MAX_CATEGORIES = 256
+
+
+class Plan(Protocol):
+    """All the tuning of the method. A table is given by its axes, which number the `views`."""
+
+    views: list[View]
+
+    def rounds(self, rho_left: Callable[[], float]) -> Iterator[Round]: ...
+
+    def expected(self, axes: Axes) -> NDArray: ...
+
+    def name(self, axes: Axes) -> str: ...
+
+    def learn(self, axes: Axes, new: Measurement) -> None: ...
+
+    def mixture(self) -> Mixture: ...
 
 
 def misfit(counts: NDArray, expected: NDArray, *, sigma: float) -> int:
@@ -38,6 +54,7 @@ def fit_marginals(
     codes: NDArray,
     sizes: Sequence[int],
     curator: Curator,
+    planner: Callable[..., Plan],
     *,
     target: int | None = None,
     orders: Mapping[int, Sequence[int]] | None = None,
@@ -47,11 +64,11 @@ def fit_marginals(
     Column j holds integers from 0 to `sizes[j] - 1`. If some of them stand for numbers, `orders[j]`
     lists those from the least. Sizes and orders must be public or paid for, and each row of codes
     must depend on one row of the table alone. Some rounds are kept for tables that hold the column
-    `target`. There may be no rows.
+    `target`. There may be no rows. The `planner` must know nothing of the rows but what it is told.
     """
     _check(codes, sizes, target)
     ledger = curator.ledger
-    plan = Planner(sizes, target=target, orders=orders or {}, sigma=curator.sigma, rng=curator.rng)
+    plan = planner(sizes, target=target, orders=orders or {}, sigma=curator.sigma, rng=curator.rng)
     count = counter(codes, plan.views)
     for candidates, handicaps, choosing, measuring in plan.rounds(lambda: ledger.rho_left):
         table = candidates[0]

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lib.errors import InputError
-from lib.synth.table_vae import Decoder, fit_plain_vae, fit_private_vae
+from lib.synth.tables.vae import Decoder, fit_plain_vae, fit_private_vae
 
 if TYPE_CHECKING:
     from lib.synth.curator import Curator
@@ -73,15 +73,17 @@ class Method:
 
 
 def _fit_marginals(task: Task) -> Model:
-    from lib.synth.marginals import fit_marginals  # the command reads this list, and starts quickly
+    # The command reads this list, and starts quickly.
+    from lib.synth.fitting.planner import Planner
+    from lib.synth.marginals import fit_marginals
 
     return fit_marginals(
-        task.codes, task.sizes, task.curator, target=task.target, orders=task.orders
+        task.codes, task.sizes, task.curator, Planner, target=task.target, orders=task.orders
     )
 
 
 def _load_marginals(tensors: Mapping[str, NDArray]) -> Model:
-    from lib.synth.regression import load_mixture
+    from lib.synth.fitting.regression import load_mixture
 
     return load_mixture(tensors)
 

@@ -30,6 +30,7 @@ TESTS = {
     "lib/text/models/thresholds.py": ["tests/text/models/test_thresholds.py"],
     "lib/text": [f"tests/text/test_{name}.py" for name in TEXT],
     "lib/synth/moments.py": ["tests/synth/test_moments.py"],
+    "lib/runs/journal.py": ["tests/synth/test_curator.py"],
     "lib/synth": ["tests/synth/test_curator.py"],
 }
 #: Every survivor would pay for these slow tests. Leaving a test out can only lower the rate.

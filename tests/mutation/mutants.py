@@ -35,7 +35,8 @@ SCOPE = {
     "lib/text/vote.py": "",
     "lib/text/guard.py": "",
     "lib/text/models/thresholds.py": "",
-    "lib/synth/curator.py": "_HEADER _read_journal",
+    "lib/synth/curator.py": "_HEADER",
+    "lib/runs/journal.py": "read_journal",
     "lib/synth/moments.py": "",
 }
 

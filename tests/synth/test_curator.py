@@ -148,7 +148,7 @@ def test_a_lone_count_gets_noise_of_the_full_scale_and_stays_exact():
 
 def test_an_answer_is_on_disk_before_it_is_returned(tmp_path, monkeypatch):
     journal, synced = tmp_path / "journal", []
-    monkeypatch.setattr(module.os, "fsync", lambda _: synced.append(journal.read_text()))
+    monkeypatch.setattr("os.fsync", lambda _: synced.append(journal.read_text()))
     rich(journal=journal).measure("a", [1], rho=1)
     assert synced[-1] == journal.read_text()
 

@@ -1,3 +1,4 @@
+from functools import partial
 from itertools import product
 
 import numpy as np
@@ -5,8 +6,12 @@ import pytest
 
 from lib.dp import Ledger
 from lib.errors import InputError
+from lib.synth import marginals
 from lib.synth.curator import Curator
-from lib.synth.marginals import MAX_CATEGORIES, MAX_COLUMNS, fit_marginals, misfit
+from lib.synth.fitting.planner import Planner
+from lib.synth.marginals import MAX_CATEGORIES, MAX_COLUMNS, misfit
+
+fit_marginals = partial(marginals.fit_marginals, planner=Planner)
 
 
 def curator(epsilon=1.0, **options):

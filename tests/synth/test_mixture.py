@@ -2,12 +2,11 @@ from itertools import product
 
 import numpy as np
 import pytest
-import torch
 from safetensors.numpy import load, save
 from scipy import stats
 
 from lib.errors import InputError
-from lib.synth.mixture import Fit, Measurement, Mixture, View
+from lib.synth.mixture import Mixture
 
 SIZES = [2, 1, 3, 4]
 
@@ -57,42 +56,3 @@ def test_tensors_round_trip_and_damage_is_refused(mixture):
     for damage in ({"laws": tensors["laws"] * np.nan}, {"sizes": np.array([5, 5])}, {"n_rows": 1}):
         with pytest.raises(InputError):
             Mixture.from_tensors(tensors | damage)
-
-
-def test_a_balanced_sample_has_closer_pairs_and_the_same_triples_on_average():
-    rng = np.random.default_rng(4)
-    laws = [rng.dirichlet(np.ones(size), 600).T.astype(np.float32) for size in SIZES]
-    errors = []
-    for model in (Mixture(laws, 1), Mixture.from_tensors(Mixture(laws, 1, True).tensors())):
-        counts = np.zeros((30, *SIZES))
-        for table in counts:
-            np.add.at(table, tuple(model.sample(400, rng).T), 1 / 400)
-        errors.append(np.abs(counts.sum((1, 2)) - model.marginal([2, 3])).mean())
-        assert np.abs(counts.mean(0) - model.marginal(range(4))).max() < 0.006
-    assert errors[1] < errors[0] / 2
-
-
-def test_the_gradient_matches_automatic_differentiation():
-    rng, n, weight = np.random.default_rng(3), 50, 25
-    shares, halves = [np.ones(size) / size for size in SIZES], View(3, 2, (0, 1, 1, 0))
-    fit = Fit(shares, 6, rng, views=[halves], orders={3: [2, 0, 3]}, target=0)
-    tables = {
-        axes: Measurement(rng.normal(5, 3, [[*SIZES, 2][j] for j in axes]), rng.uniform(1, 3))
-        for axes in [(0,), (3,), (2, 0), (0, 3), (3, 0, 2), (4, 2), (0, 2, 4)]
-    }
-    laws = fit.laws()
-    leaf = torch.tensor(laws, dtype=torch.float64, requires_grad=True)
-    columns, loss = leaf.split(SIZES), 0
-    for law, charge in zip(columns, [0.2, 1, 1, 1], strict=True):
-        loss += weight * charge * (law * (law / law.mean(1, keepdim=True)).log()).mean(1).sum()
-        loss -= law.mean(1).log().mean() / 2
-    posteriors = columns[3] / columns[3].sum(1, keepdim=True)
-    loss += weight * 4 / 500 * (posteriors[[2, 0, 3]].sqrt().diff(dim=0) ** 2).sum()
-    columns += (columns[3][[0, 1]] + columns[3][[3, 2]],)
-    for axes, (counts, sigma) in tables.items():
-        letters = "abc"[: len(axes)]
-        parts = [columns[j] for j in axes]
-        law = torch.einsum(",".join(f"{c}k" for c in letters) + f"->{letters}", *parts) / 6
-        loss += (((n * law - torch.tensor(counts)) / sigma) ** 2).sum() / 2
-    loss.backward()
-    assert np.allclose(fit.slope(laws, tables, n=n, weight=weight), 6 * leaf.grad, atol=2e-3)

@@ -10,8 +10,9 @@ import pandas as pd
 from lib.dp.checks import Floats
 from lib.errors import InputError, require_probability
 from lib.jobs.audit.columns import Column, Integers, read_column, row_codes, row_points
+from lib.jobs.audit.rates import auc
 from lib.synth.attacks import reconstruction_distance
-from lib.synth.audit_statistics import Flags, auc, cuts, leak_p_value, pool_p_value
+from lib.synth.audit_statistics import Flags, cuts, leak_p_value, pool_p_value
 
 __all__: list[str] = []
 

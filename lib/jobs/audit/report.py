@@ -9,11 +9,11 @@ import pandas as pd
 
 from lib.jobs.audit.attacks import Audit
 from lib.jobs.audit.job import TABLES, AuditJob, audit_warnings
+from lib.jobs.audit.rates import judge
 from lib.runs.files import write_text
 from lib.runs.formats import spreadsheet_safe
 from lib.runs.report import Plot, Report, Summary, Verdict, new_axes
 from lib.synth.attacks import attack_curve
-from lib.synth.audit_statistics import judge
 
 __all__: list[str] = []
 

@@ -14,9 +14,9 @@ from lib.jobs.synthesize.dry_run import rehearse
 from lib.jobs.synthesize.job import NOTICE, SynthesizeJob
 from lib.jobs.synthesize.report import Findings
 from lib.jobs.synthesize.settings import Settings
-from lib.synth import Generator, table_vae
+from lib.synth import Generator
 from lib.synth.curator import Curator
-from lib.synth.tables import pipeline
+from lib.synth.tables import pipeline, vae
 from tests.jobs.steps import parameters
 
 SEED = 918_273_645_546_372_819
@@ -156,7 +156,7 @@ def test_four_rows_are_swamped(tmp_path):
 
 @pytest.mark.parametrize(
     ("method", "module", "name"),
-    [("marginals", pipeline, "Generator"), ("vae_dpsgd", table_vae, "Decoder")],
+    [("marginals", pipeline, "Generator"), ("vae_dpsgd", vae, "Decoder")],
 )
 def test_a_killed_run_reuses_its_answers_and_releases_once(
     tmp_path, small, monkeypatch, method, module, name

@@ -6,11 +6,11 @@ from itertools import combinations
 
 import numpy as np
 
-from lib.synth import mixture
+from lib.synth.fitting import descent
+from lib.synth.fitting.counts import one_way_laws, pooled, row_count, sharpened
 from lib.synth.marginals import counter, misfit
 from lib.synth.methods import Task
 from lib.synth.mixture import Measurement, Mixture, View
-from lib.synth.planner import _one_way_laws, _pooled, _row_count, _sharpened
 
 __all__: list[str] = []
 
@@ -20,10 +20,12 @@ _ONE_WAY_SHARE = 0.1  # of the budget, at least
 _CHOICE_SHARE = 0.1  # of each round
 _ROUNDS = 0.145  # times the root of (columns × rows / the noise of one table bought with it all)
 _SIMPLICITY = 0.45  # the weight of the information term, in units of rows / sigma
-_STEPS_A_ROUND, _FINAL_STEPS, _MOST_FITS = 25, 400, 8
+_STEPS_A_ROUND = 25
+_FINAL_STEPS = 400
+_MOST_FITS = 8
 
 
-class Fit(mixture.Fit):
+class Fit(descent.Fit):
     """With no views, orders or target, this leaves the loss of that release."""
 
     rarity = 0.0
@@ -38,7 +40,7 @@ def fit_marginals(task: Task) -> Mixture:
     def measure(columns: Columns, rho: float) -> None:
         what = f"counts of columns {', '.join(str(j + 1) for j in sorted(columns))}"
         new = Measurement(*curator.measure(what, count(columns), rho=rho))
-        tables[columns] = _pooled(tables[columns], new) if columns in tables else new
+        tables[columns] = pooled(tables[columns], new) if columns in tables else new
 
     varied = sorted((j for j, size in enumerate(sizes) if size > 1), key=lambda j: sizes[j])
     first = varied or [0]
@@ -46,9 +48,9 @@ def fit_marginals(task: Task) -> Mixture:
     portions *= ledger.rho_left * max(_ONE_WAY_SHARE, 1 / len(first)) / portions.sum()
     for j, rho in zip(first, portions, strict=True):
         measure((j,), rho)
-    n = _row_count(tables)
+    n = row_count(tables)
     if len(varied) < 2:
-        return Mixture([law[:, None] for law in _one_way_laws(tables, sizes, n, floor=0)], n)
+        return Mixture([law[:, None] for law in one_way_laws(tables, sizes, n, floor=0)], n)
 
     signal = n / curator.sigma(rho=ledger.rho_left)
     most = min(6 * len(varied), 120, math.comb(len(varied), 2) + math.comb(len(varied), 3))
@@ -59,7 +61,7 @@ def fit_marginals(task: Task) -> Mixture:
     triples = _triples(varied, sizes, target, rng, most_cells=min(2000, 0.5 * n / sigma))
     weight = _SIMPLICITY * max(n / sigma, 1)
     components = max(32, 4 * max(sizes), min(256, 2 * sum(sizes)))
-    shares = _one_way_laws(tables, sizes, n, floor=0.5)
+    shares = one_way_laws(tables, sizes, n, floor=0.5)
     fit = Fit(shares, components, rng)
     model = Mixture([share[:, None] for share in shares], n)
     for _ in range(rounds):
@@ -74,8 +76,8 @@ def fit_marginals(task: Task) -> Mixture:
             ]
             chosen = curator.choose("choice of a table", scores, rho=choosing, sensitivity=3)
         measure(options[chosen], rho - choosing)
-        n = _row_count(tables)
-        model = fit.run(_sharpened(tables), n=n, weight=weight, steps=_STEPS_A_ROUND)
+        n = row_count(tables)
+        model = fit.run(sharpened(tables), n=n, weight=weight, steps=_STEPS_A_ROUND)
 
     # Each fit invents some structure that no table speaks of. Their average has far less.
     work = components * (sum(table.counts.size for table in tables.values()) + 100 * sum(sizes))
@@ -83,7 +85,7 @@ def fit_marginals(task: Task) -> Mixture:
     shares = [np.maximum(model.marginal([j]), 1e-6) for j in range(len(sizes))]
     models = [
         (Fit(shares, components, rng) if i else fit).run(
-            _sharpened(tables), n=n, weight=weight, steps=_FINAL_STEPS, settle=True
+            sharpened(tables), n=n, weight=weight, steps=_FINAL_STEPS, settle=True
         )
         for i in range(fits)
     ]

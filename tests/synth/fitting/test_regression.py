@@ -4,11 +4,12 @@ from scipy import optimize, special
 
 from lib.dp import Ledger
 from lib.errors import InputError
-from lib.synth import regression
 from lib.synth.curator import Curator
+from lib.synth.fitting import regression
+from lib.synth.fitting.planner import Planner
+from lib.synth.fitting.regression import load_mixture, regressed
 from lib.synth.marginals import fit_marginals
 from lib.synth.mixture import Measurement, Mixture, View
-from lib.synth.regression import load_mixture, regressed
 
 SIZES = [6, 3, 2, 4]  # the target is column 1, and column 3 is in none of its count tables
 VIEWS = [View(j, size, tuple(range(size))) for j, size in enumerate(SIZES)]
@@ -37,7 +38,7 @@ def fitted(rows, offered=((1,), (4, 1), (5, 4, 2), (2, 3))):
     laws[1], laws[3] = np.eye(3, dtype=np.float32)[:, [0, 0, 1, 2]], np.eye(4, dtype=np.float32)
     tables = {axes: Measurement(count(rows, axes), 20.0) for axes in offered}
     rng = np.random.default_rng(0)
-    return regressed(Mixture(laws, N, True), tables, VIEWS, target=1, orders={0: range(6)}, rng=rng)
+    return regressed(Mixture(laws, N), tables, VIEWS, target=1, orders={0: range(6)}, rng=rng)
 
 
 @pytest.mark.parametrize("n", [N, 100_001])  # balanced, and too many for that
@@ -79,5 +80,5 @@ def test_a_target_that_a_column_determines_agrees_with_it():
     codes = np.random.default_rng(0).integers([6, 4, 3], size=(1500, 3))
     codes[:, 2] = codes[:, 0] % 3
     curator = Curator(Ledger(epsilon=1, delta=1e-5), seed=0)
-    copy = fit_marginals(codes, [6, 4, 3], curator, target=2).sample(3000, curator.rng)
+    copy = fit_marginals(codes, [6, 4, 3], curator, Planner, target=2).sample(3000, curator.rng)
     assert np.mean(copy[:, 2] == copy[:, 0] % 3) > 0.97

@@ -14,7 +14,8 @@ from numpy.typing import NDArray
 from scipy import optimize, sparse, special
 
 from lib.errors import InputError
-from lib.synth.mixture import Axes, Measurements, Mixture, View, nudged
+from lib.synth.fitting.balanced import Balanced, nudged
+from lib.synth.mixture import Axes, Measurements, Mixture, View
 
 __all__: list[str] = []
 
@@ -25,7 +26,7 @@ _VARIANCES = 100, 1, 0.5  # of the intercept, of a column's effects, and of a pa
 
 
 @dataclass(frozen=True, kw_only=True)
-class Regressed(Mixture):
+class Regressed(Balanced):
     """A mixture whose rows get a new `target`. `marginal` is still that of the mixture alone.
 
     `effects[columns][*codes, c]` is what those codes add to the log-odds of class c.
@@ -57,7 +58,8 @@ class Regressed(Mixture):
 
 def load_mixture(tensors: Mapping[str, NDArray]) -> Mixture:
     """The inverse of `tensors`, for a mixture with a regression or without one."""
-    mixture = Mixture.from_tensors(tensors)
+    kind = Balanced if "balanced" in tensors else Mixture
+    mixture = kind.from_tensors(tensors)
     if "target" not in tensors:
         return mixture
     sizes, target = dict(enumerate(tensors["sizes"])), int(tensors["target"].item())

@@ -6,13 +6,15 @@ Nothing here sees a private row, so `thm-marginals` holds whatever this file dec
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import combinations, islice
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from lib.synth.mixture import Axes, Fit, Measurement, Measurements, Mixture, View
-from lib.synth.regression import MAX_CLASSES, regressed
+from lib.synth.fitting.balanced import Balanced
+from lib.synth.fitting.counts import flattened, one_way_laws, pooled, row_count, sharpened
+from lib.synth.fitting.descent import Fit
+from lib.synth.fitting.regression import MAX_CLASSES, regressed
+from lib.synth.mixture import Axes, Measurement, Mixture, Round, View
 
 __all__: list[str] = []
 
@@ -26,15 +28,6 @@ _LEVELS = 3, 6, 12, 24  # the numbers of groups in the coarse views of a column
 _STEPS_A_ROUND = 15
 _FINAL_STEPS = 220
 _MOST_FITS = 3
-
-
-class Round(NamedTuple):
-    """The tables on offer, what is taken off their scores, and the budgets of the two steps."""
-
-    candidates: list[Axes]
-    handicaps: list[int]
-    choosing: float
-    measuring: float
 
 
 class Planner:
@@ -63,8 +56,8 @@ class Planner:
 
     def learn(self, axes: Axes, new: Measurement) -> None:
         old = self.tables.get(axes)
-        self.tables[axes] = new if old is None else _pooled(old, new)
-        self.n = _row_count(self.tables)
+        self.tables[axes] = new if old is None else pooled(old, new)
+        self.n = row_count(self.tables)
 
     def name(self, axes: Axes) -> str:
         """What the ledger calls a table. Columns are numbered from 1."""
@@ -99,7 +92,7 @@ class Planner:
         turns = np.clip(_TARGET_SHARES[0] * columns / rounds, *_TARGET_SHARES)
         rho = rho_left() / rounds
         self.signal = self.n / self.sigma(rho=rho)
-        shares = _one_way_laws(_flattened(self.tables), self.sizes, self.n, floor=0.5)
+        shares = one_way_laws(flattened(self.tables), self.sizes, self.n, floor=0.5)
         offers, pairs, triples = self._offers(shares)
         self.fit = self._start(shares)
         self._adopt([share[:, None] for share in shares])
@@ -115,7 +108,7 @@ class Planner:
     def mixture(self) -> Mixture:
         """An average of fits. Each invents some structure, and their average has far less."""
         if len(self.varied) < 2:
-            shares = _one_way_laws(self.tables, self.sizes, self.n, floor=0)
+            shares = one_way_laws(self.tables, self.sizes, self.n, floor=0)
             return Mixture([share[:, None] for share in shares], self.n)
         shares = [np.maximum(self.model.marginal([j]), 1e-6) for j in range(len(self.sizes))]
         cells = sum(table.counts.size for table in self.tables.values())
@@ -123,10 +116,10 @@ class Planner:
         count = min(_MOST_FITS, 300_000_000 // work)
         fits = [self.fit] + [self._start(shares) for _ in range(count - 1)]
         ends = [self._run(fit, steps=_FINAL_STEPS, settle=True) for fit in fits]
-        mean = Mixture([np.hstack(laws) for laws in zip(*ends, strict=True)], self.n, balanced=True)
+        mean = Balanced([np.hstack(laws) for laws in zip(*ends, strict=True)], self.n)
         if self.target is None or not 1 < self.sizes[self.target] <= MAX_CLASSES:
             return mean
-        tables = _sharpened(self.tables)
+        tables = sharpened(self.tables)
         return regressed(
             mean, tables, self.views, target=self.target, orders=self.orders, rng=self.rng
         )
@@ -194,7 +187,7 @@ class Planner:
         )
 
     def _run(self, fit: Fit, *, steps: int, settle: bool = False) -> list[NDArray]:
-        tables = _flattened(_sharpened(self.tables))
+        tables = flattened(sharpened(self.tables))
         weight = _SIMPLICITY * max(self.signal, 1)
         return fit.run(tables, n=self.n, weight=weight, steps=steps, settle=settle).laws
 
@@ -210,71 +203,3 @@ def _coarse(column: int, shares: NDArray, order: Sequence[int], level: int) -> V
     labels[list(order)] = level * (np.cumsum(mass) - mass / 2) / mass.sum()
     kept, groups = np.unique_inverse(labels)
     return View(column, len(kept), tuple(groups.tolist()))
-
-
-def _flattened(tables: Measurements) -> Measurements:
-    """`tables`, with each column's own counts shrunk toward their mean, by empirical Bayes."""
-    result = dict(tables)
-    for axes, table in tables.items():
-        if len(axes) == 1 and table.counts.size > 3:
-            mean = table.counts.mean()
-            spread = max(table.counts.var(ddof=1) - table.sigma**2, (mean / 5) ** 2, 1)
-            result[axes] = _pooled(table, Measurement(mean, math.sqrt(spread)))
-    return result
-
-
-def _pooled(old: Measurement, new: Measurement) -> Measurement:
-    """Two measurements of one table as one, weighted by precision."""
-    a, b = old.sigma**-2, new.sigma**-2
-    return Measurement((a * old.counts + b * new.counts) / (a + b), (a + b) ** -0.5)
-
-
-def _row_count(tables: Measurements) -> int:
-    """Every table adds up to the number of rows. This is their best average, and at least 1."""
-    totals = [table.counts.sum() for table in tables.values()]
-    precisions = [1 / (table.counts.size * table.sigma**2) for table in tables.values()]
-    return max(1, round(float(np.average(totals, weights=precisions))))
-
-
-def _one_way_laws(
-    tables: Measurements, sizes: Sequence[int], n: int, *, floor: float
-) -> list[NDArray]:
-    """The nearest counts that are not negative and add up to `n`, raised to `floor` sigmas."""
-    laws = []
-    for j, size in enumerate(sizes):
-        counts, sigma = tables.get((j,), (np.ones(size), 0.0))
-        cut = np.max((np.cumsum(np.sort(counts)[::-1]) - n) / np.arange(1, size + 1))
-        kept = np.maximum(counts - cut, floor * sigma)
-        laws.append((kept / kept.sum()).astype(np.float32))
-    return laws
-
-
-def _sharpened(tables: Measurements) -> Measurements:
-    """`tables`, but where one column seems to determine another, the other cells pull to zero.
-
-    Least squares would keep the positive half of the noise in those cells, and they are many. A
-    value qualifies if exactly one of its cells stands out from the noise. The rule applies if no
-    value has two, they do not all point to one place, and what they leave over could be noise.
-    """
-    result = dict(tables)
-    for columns, (counts, sigma) in tables.items():
-        if len(columns) != 2 or any((axis,) not in tables for axis in columns):
-            continue
-        large = counts > sigma * math.sqrt(2 * math.log(20 * counts.size))
-        empty = np.zeros_like(large)
-        for axis in (0, 1):
-            found = large.sum(axis, keepdims=True)
-            if found.max() != 1 or large.any(1 - axis).sum() < 2:
-                continue
-            rest = ~large & (found == 1)
-            one_way = tables[(columns[1 - axis],)]
-            direct = Measurement(counts[rest].sum(), sigma * math.sqrt(rest.sum()))
-            by_difference = Measurement(
-                one_way.counts[found.ravel() == 1].sum() - counts[large].sum(),
-                math.hypot(sigma, one_way.sigma) * math.sqrt(large.sum()),
-            )
-            left_over = _pooled(direct, by_difference)
-            if left_over.counts < 2.5 * left_over.sigma:
-                empty |= rest
-        result[columns] = Measurement(np.where(empty, -4 * sigma, counts), sigma)
-    return result

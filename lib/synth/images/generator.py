@@ -1,8 +1,6 @@
-"""Private synthetic images: `synthesize_images`, and the generator that it returns."""
+"""Drawing images from a fitted mixture, and saving it. Nothing here reads a private image."""
 
-import warnings
 from dataclasses import dataclass
-from math import sqrt
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +11,10 @@ from safetensors import SafetensorError
 from safetensors.numpy import load_file, save
 from torch.nn.functional import affine_grid, grid_sample, interpolate
 
-from lib.dp.ledger import Ledger
-from lib.errors import InputError, require_count, require_positive, require_probability
+from lib.errors import InputError, require_count
 from lib.runs.files import read_versioned, write_json
-from lib.synth.curator import Curator
-from lib.synth.image_mixture import FAINT, Mixture, fit_mixture
-from lib.synth.moments import TONES, Moments, Noisy
+from lib.synth.image_mixture import Mixture
+from lib.synth.moments import TONES
 
 __all__: list[str] = []
 
@@ -120,7 +116,7 @@ class ImageGenerator:
         try:
             mixture = Mixture(**load_file(folder / "images.safetensors"))
             facts = content["facts"] | {"publishable": content["facts"]["seeded"] is False}
-            _require_shape(tuple(facts["shape"]))
+            require_shape(tuple(facts["shape"]))
             clusters = {len(array) for array in mixture[:4]}
             if len(clusters) == 1 and all(np.isfinite(array).all() for array in mixture):
                 generator = cls(mixture, facts)
@@ -131,7 +127,7 @@ class ImageGenerator:
         raise InputError(f"The generator in {folder} is damaged, or was edited.")
 
 
-def _require_shape(shape: tuple[int, ...]) -> None:
+def require_shape(shape: tuple[int, ...]) -> None:
     if len(shape) < 2 or shape[2:] not in [(), (3,)]:
         raise InputError(
             "images must have the shape (n, height, width) or (n, height, width, 3), "
@@ -139,86 +135,3 @@ def _require_shape(shape: tuple[int, ...]) -> None:
         )
     if not all(1 <= side <= 64 for side in shape[:2]):
         raise InputError(f"A side must have 1 to 64 pixels, and these are {shape[0]} × {shape[1]}.")
-
-
-def _notes(labelled: Noisy, mixture: Mixture, ledger: Ledger) -> list[str]:
-    """What must not pass in silence. It is read off the noisy counts."""
-    counts, strays = labelled.totals[:-1], labelled.totals[-1]
-    kept = np.bincount(mixture.owners, mixture.sizes) > 0
-    needed = FAINT / sqrt(2 * ledger.rho)
-    notes = []
-    if ledger.epsilon > 10:
-        notes.append(f"epsilon = {ledger.epsilon:g} guarantees next to nothing. Try 1 to 10.")
-    if ledger.delta * mixture.sizes.sum() >= 1:
-        notes.append(f"delta = {ledger.delta:g} is weak: keep it under 1 / the number of images.")
-    if lost := np.flatnonzero(~kept).tolist():
-        notes.append(f"Classes {lost} are empty or too small to see, and are never drawn.")
-    if faint := np.flatnonzero(kept & (counts < needed)).tolist():
-        notes.append(
-            f"The images of classes {faint} are mostly noise. At this epsilon a class needs about "
-            f"{needed:,.0f} images or more."
-        )
-    if strays > max(0.5, 4 * labelled.noise):
-        notes.append(f"About {strays:,.0f} labels are not in 0 to {len(counts) - 1}: left out.")
-    return notes
-
-
-def synthesize_images(
-    images: Images,
-    labels: NDArray[np.integer],
-    *,
-    n_classes: int,
-    epsilon: float,
-    delta: float,
-    seed: int | None = None,
-) -> ImageGenerator:
-    """An (`epsilon`, `delta`)-DP generator of labelled images like these (`thm-images`).
-
-    `images` is a uint8 array of shape (n, height, width) or (n, height, width, 3), with at most 64
-    pixels a side. `labels` is an array of n integers from 0 to `n_classes` - 1. An image with any
-    other label is left out, since an error would give it away. Give a missing label as -1.
-
-    Neighbours add or remove one image with its label, so a person with several images is less
-    protected. The size of an image and the other arguments are taken as public: do not read
-    `n_classes` off the labels. Whoever guesses a `seed` can take the noise off, so publish only if
-    `facts["publishable"]`. Every call spends the budget anew.
-
-    >>> images, labels = np.full((900, 8, 8), 200, np.uint8), np.zeros(900, int)
-    >>> generator = synthesize_images(images, labels, n_classes=1, epsilon=3, delta=1e-5)
-    >>> generator.sample(5)[0].shape, generator.facts["publishable"]
-    ((5, 8, 8), True)
-    """
-    if not isinstance(images, np.ndarray) or images.dtype != np.uint8:
-        raise InputError("images must be a numpy array of type uint8, with values from 0 to 255.")
-    shape = images.shape[1:]
-    _require_shape(shape)
-    if not isinstance(labels, np.ndarray) or labels.dtype.kind not in "iub":
-        raise InputError("labels must be a numpy array of integers.")
-    if labels.shape != images.shape[:1]:
-        raise InputError("labels must have the shape (n,), with one label for each image.")
-    require_count(n_classes=n_classes)
-    if n_classes > 1000:
-        raise InputError(f"n_classes must be at most 1,000, not {n_classes:,}.")
-    require_positive(epsilon=epsilon)
-    require_probability(delta=delta)
-    ledger = Ledger(epsilon=epsilon, delta=delta)
-    if not 1e-12 < ledger.rho < 1e12:
-        raise InputError(f"epsilon = {epsilon:g} is too extreme to draw noise for.")
-
-    curator = Curator(ledger, seed=seed)
-    moments = Moments(np.asarray(images), np.asarray(labels), int(n_classes), curator)
-    mixture, labelled = fit_mixture(moments, shape, rho=ledger.rho, rng=curator.rng)
-    facts: dict[str, Any] = {
-        "guarantee": "dp",
-        "publishable": seed is None,
-        "seeded": seed is not None,
-        "epsilon_spent": ledger.epsilon,
-        "delta_spent": ledger.delta,
-        "ledger": [entry._asdict() for entry in ledger.entries],
-        "shape": list(shape),
-        "class_counts": labelled.totals[:-1].clip(min=0).astype(int).tolist(),
-        "notes": _notes(labelled, mixture, ledger),
-    }
-    for note in facts["notes"]:
-        warnings.warn(note, stacklevel=2)
-    return ImageGenerator(mixture, facts)

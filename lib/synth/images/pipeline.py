@@ -1,0 +1,100 @@
+"""`synthesize_images`: check the arguments, open the ledger, fit, and say what is weak."""
+
+import warnings
+from math import sqrt
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lib.dp.ledger import Ledger
+from lib.errors import InputError, require_count, require_positive, require_probability
+from lib.synth.curator import Curator
+from lib.synth.image_mixture import FAINT, Mixture, fit_mixture
+from lib.synth.images.generator import ImageGenerator, Images, require_shape
+from lib.synth.moments import Moments, Noisy
+
+__all__: list[str] = []
+
+
+def _notes(labelled: Noisy, mixture: Mixture, ledger: Ledger) -> list[str]:
+    """What must not pass in silence. It is read off the noisy counts."""
+    counts, strays = labelled.totals[:-1], labelled.totals[-1]
+    kept = np.bincount(mixture.owners, mixture.sizes) > 0
+    needed = FAINT / sqrt(2 * ledger.rho)
+    notes = []
+    if ledger.epsilon > 10:
+        notes.append(f"epsilon = {ledger.epsilon:g} guarantees next to nothing. Try 1 to 10.")
+    if ledger.delta * mixture.sizes.sum() >= 1:
+        notes.append(f"delta = {ledger.delta:g} is weak: keep it under 1 / the number of images.")
+    if lost := np.flatnonzero(~kept).tolist():
+        notes.append(f"Classes {lost} are empty or too small to see, and are never drawn.")
+    if faint := np.flatnonzero(kept & (counts < needed)).tolist():
+        notes.append(
+            f"The images of classes {faint} are mostly noise. At this epsilon a class needs about "
+            f"{needed:,.0f} images or more."
+        )
+    if strays > max(0.5, 4 * labelled.noise):
+        notes.append(f"About {strays:,.0f} labels are not in 0 to {len(counts) - 1}: left out.")
+    return notes
+
+
+def synthesize_images(
+    images: Images,
+    labels: NDArray[np.integer],
+    *,
+    n_classes: int,
+    epsilon: float,
+    delta: float,
+    seed: int | None = None,
+) -> ImageGenerator:
+    """An (`epsilon`, `delta`)-DP generator of labelled images like these (`thm-images`).
+
+    `images` is a uint8 array of shape (n, height, width) or (n, height, width, 3), with at most 64
+    pixels a side. `labels` is an array of n integers from 0 to `n_classes` - 1. An image with any
+    other label is left out, since an error would give it away. Give a missing label as -1.
+
+    Neighbours add or remove one image with its label, so a person with several images is less
+    protected. The size of an image and the other arguments are taken as public: do not read
+    `n_classes` off the labels. Whoever guesses a `seed` can take the noise off, so publish only if
+    `facts["publishable"]`. Every call spends the budget anew.
+
+    >>> images, labels = np.full((900, 8, 8), 200, np.uint8), np.zeros(900, int)
+    >>> generator = synthesize_images(images, labels, n_classes=1, epsilon=3, delta=1e-5)
+    >>> generator.sample(5)[0].shape, generator.facts["publishable"]
+    ((5, 8, 8), True)
+    """
+    if not isinstance(images, np.ndarray) or images.dtype != np.uint8:
+        raise InputError("images must be a numpy array of type uint8, with values from 0 to 255.")
+    shape = images.shape[1:]
+    require_shape(shape)
+    if not isinstance(labels, np.ndarray) or labels.dtype.kind not in "iub":
+        raise InputError("labels must be a numpy array of integers.")
+    if labels.shape != images.shape[:1]:
+        raise InputError("labels must have the shape (n,), with one label for each image.")
+    require_count(n_classes=n_classes)
+    if n_classes > 1000:
+        raise InputError(f"n_classes must be at most 1,000, not {n_classes:,}.")
+    require_positive(epsilon=epsilon)
+    require_probability(delta=delta)
+    ledger = Ledger(epsilon=epsilon, delta=delta)
+    if not 1e-12 < ledger.rho < 1e12:
+        raise InputError(f"epsilon = {epsilon:g} is too extreme to draw noise for.")
+
+    curator = Curator(ledger, seed=seed)
+    moments = Moments(np.asarray(images), np.asarray(labels), int(n_classes), curator)
+    mixture, labelled = fit_mixture(moments, shape, rho=ledger.rho, rng=curator.rng)
+    facts: dict[str, Any] = {
+        "guarantee": "dp",
+        "publishable": seed is None,
+        "seeded": seed is not None,
+        "epsilon_spent": ledger.epsilon,
+        "delta_spent": ledger.delta,
+        "ledger": [entry._asdict() for entry in ledger.entries],
+        "shape": list(shape),
+        "class_counts": labelled.totals[:-1].clip(min=0).astype(int).tolist(),
+        "notes": _notes(labelled, mixture, ledger),
+    }
+    for note in facts["notes"]:
+        warnings.warn(note, stacklevel=2)
+    return ImageGenerator(mixture, facts)
