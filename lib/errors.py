@@ -30,3 +30,14 @@ def require_probability(**values: float) -> None:
     for name, value in values.items():
         if not 0 < value < 1:
             raise InputError(f"{name} must lie strictly between 0 and 1, not {value!r}.")
+
+
+def require_non_negative(**values: float) -> None:
+    for name, value in values.items():
+        if not 0 <= value < math.inf:
+            raise InputError(f"{name} must be finite and at least 0, not {value!r}.")
+
+
+def require_texts(texts: object) -> None:
+    if isinstance(texts, str):
+        raise InputError("Pass a list of texts, not one string.")

@@ -83,6 +83,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("dpbook: interrupted. The same command resumes the run.", file=sys.stderr)
         return 130
+    except BrokenPipeError:  # as after `| head`; Python's last flush would fail too
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        print("dpbook: stopped, as nothing reads its output any more.", file=sys.stderr)
+        return 141
     except Exception as error:
         # Libraries and the kernel wrap the system's error, and keep only its words.
         said = str(getattr(error, "evalue", error))

@@ -72,19 +72,3 @@ def read_yaml(path: Path, loader: type[yaml.SafeLoader] = yaml.SafeLoader) -> An
         raise InputError(f"{path} is nested too deeply.") from None
     except (yaml.YAMLError, ValueError, LookupError, AttributeError) as error:  # as in 2024-13-01
         raise InputError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from None
-
-
-def read_versioned(path: Path, *, kind: str, version: int, oldest: int = 0) -> dict[str, Any]:
-    """Read a JSON object whose `format` is `kind` and whose `format_version` is `version`.
-
-    With `oldest`, any version from that one on is read too.
-    """
-    content = read_json(path)
-    if not isinstance(content, dict) or content.get("format") != kind:
-        raise InputError(f"{path} is not a {kind} file.")
-    if content.get("format_version") not in range(oldest or version, version + 1):
-        raise InputError(
-            f"{path} has format version {content.get('format_version')!r}, and this release reads "
-            f"version {version}. Open it with the release of dpbook that wrote it, or a later one."
-        )
-    return content

@@ -14,14 +14,15 @@ from filelock import FileLock, Timeout
 from tqdm import tqdm
 
 from lib.errors import InputError
-from lib.runs.files import read_versioned, write_json, write_text
+from lib.runs.files import write_json, write_text
 from lib.runs.formats import spreadsheet_safe
+from lib.runs.stored import Format
 
 __all__: list[str] = []
 
 Row = dict[str, Any]
 
-_FORMAT = "dpbook-run"
+_FORMAT = Format("dpbook-run")
 _OUTPUTS = ("rows.jsonl", "rows.csv", "summary.json", "report.html")
 #: A run stops when the model fails on this many rows in a row, each for the first time.
 MAX_FAILURES = 10
@@ -34,14 +35,15 @@ def _cell(value: object) -> object:
     return json.dumps(value, ensure_ascii=False) if listed else spreadsheet_safe(value)
 
 
-def _csv_lines(rows: Iterable[Iterable[object]]) -> str:
+def csv_lines(rows: Iterable[Iterable[object]]) -> str:
+    """`rows` as CSV text that no spreadsheet will run. A list is written as JSON."""
     text = io.StringIO()
     csv.writer(text).writerows(map(_cell, row) for row in rows)
     return text.getvalue()
 
 
 def _claim(path: Path) -> dict[str, Any]:
-    return read_versioned(path / "run.json", kind=_FORMAT, version=1)
+    return _FORMAT.read(path / "run.json")
 
 
 def stored_identity(path: Path) -> dict[str, Any] | None:
@@ -90,8 +92,7 @@ class RunFolder:
                     "Choose another out_dir."
                 )
             else:
-                claim = {"format": _FORMAT, "format_version": 1, "identity": identity}
-                write_json(self.path / "run.json", claim)
+                _FORMAT.write(self.path / "run.json", {"identity": identity})
 
     def pin(self, name: str, value: str) -> None:
         """Record something that the run itself made, and refuse to resume if it has changed."""
@@ -122,10 +123,10 @@ class RunFolder:
 
     def _rewrite(self, rows: list[Row]) -> None:
         write_text(self.path / "rows.jsonl", "".join(json.dumps(row) + "\n" for row in rows))
-        write_text(self.path / "rows.csv", _csv_lines([*rows[:1], *map(dict.values, rows)]))
+        write_text(self.path / "rows.csv", csv_lines([*rows[:1], *map(dict.values, rows)]))
 
     def _append(self, row: Row, *, first: bool) -> None:
-        table = _csv_lines([row, row.values()] if first else [row.values()])
+        table = csv_lines([row, row.values()] if first else [row.values()])
         for name, text in {"rows.jsonl": json.dumps(row) + "\n", "rows.csv": table}.items():
             with (self.path / name).open("a", encoding="utf-8", newline="") as file:
                 file.write(text)

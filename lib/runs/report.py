@@ -9,6 +9,7 @@ import io
 import re
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
@@ -63,6 +64,7 @@ class Plot:
     def __post_init__(self) -> None:
         self.figure.legend(loc="outside upper center", ncols=2, frameon=False, columnspacing=1)
 
+    @cached_property
     def png(self) -> str:
         image = io.BytesIO()
         self.figure.savefig(image, format="png", dpi=200)

@@ -10,11 +10,12 @@ from typing import Any
 import pandas as pd
 
 from lib.runs.cache import digest
-from lib.runs.files import RESULTS, read_versioned, write_json, write_text
+from lib.runs.files import RESULTS, write_text
+from lib.runs.stored import Format
 
 __all__: list[str] = []
 
-_FORMAT = "dpbook-result"
+_FORMAT = Format("dpbook-result")
 
 
 def _commit() -> str:
@@ -43,21 +44,19 @@ def write_result(
 ) -> None:
     """Record `table`. `parameters` holds the seed; `data` names each frame or array used."""
     about = {
-        "format": _FORMAT,
-        "format_version": 1,
         "parameters": dict(parameters),
         "data": {part: {"rows": len(rows), "hash": digest(rows)} for part, rows in data.items()},
         "commit": _commit(),
         "hardware": _hardware(),
     }
     write_text(RESULTS / f"{name}.csv", table.to_csv(index=False, float_format="%.6g"))
-    write_json(RESULTS / f"{name}.json", about)
+    _FORMAT.write(RESULTS / f"{name}.json", about)
 
 
 def read_result(name: str) -> pd.DataFrame:
     """A recorded table. Its `attrs` hold the parameters, data hashes, commit and hardware."""
     table = pd.read_csv(RESULTS / f"{name}.csv")
-    table.attrs = read_versioned(RESULTS / f"{name}.json", kind=_FORMAT, version=1)
+    table.attrs = _FORMAT.read(RESULTS / f"{name}.json")
     return table
 
 

@@ -36,13 +36,18 @@ def reconstruction_distance(
     if targets.shape[1] != synthetic.shape[1] or neighbours > len(synthetic):
         raise InputError(f"Expected at least {neighbours} synthetic rows as wide as the targets.")
     # Far from the origin, the expanded square below would lose the distances to rounding.
-    targets, synthetic = targets - synthetic[0], synthetic - synthetic[0]
+    origin = synthetic[0]
+    targets = targets - origin
+    synthetic = synthetic - origin
     lengths = np.square(synthetic).sum(1)
     scores = []
     for part in np.split(targets, range(256, len(targets), 256)):
-        squares = np.square(part).sum(1)[:, None] - 2 * part @ synthetic.T + lengths
-        nearest = np.partition(squares, neighbours - 1)[:, :neighbours]
-        scores.append(np.sqrt(np.sort(nearest).clip(min=0)).mean(1))
+        squares = -2 * part @ synthetic.T
+        squares += np.square(part).sum(1)[:, None]
+        squares += lengths
+        squares.partition(neighbours - 1)
+        nearest = np.sort(squares[:, :neighbours])
+        scores.append(np.sqrt(nearest.clip(min=0)).mean(1))
     return np.concatenate(scores)
 
 

@@ -10,16 +10,14 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import special
 
-from lib.errors import InputError, require_positive
+from lib.errors import InputError, require_non_negative, require_positive
 
 __all__ = ["grid_posterior", "posterior_epsilon", "posterior_error_sum", "posterior_radius"]
 
 
 def _require(*, sigma: float, **sizes: float) -> None:
     require_positive(sigma=sigma)
-    for name, size in sizes.items():
-        if not 0 <= size < math.inf:
-            raise InputError(f"{name} must be finite and at least 0, not {size}.")
+    require_non_negative(**sizes)
 
 
 def posterior_epsilon(

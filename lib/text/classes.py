@@ -62,7 +62,8 @@ class SynonymClasses:
         seen = members = links = kept = 0
         left_out = Counter(word for word, _ in table.left_out)
         for word, count in Counter(map(fold, words)).items():
-            if n_links := len(table(word)) + left_out[word]:
+            n_links = len(table(word)) + left_out[word]
+            if n_links:
                 seen += count
                 members += count * len(self(word))
                 links += count * n_links

@@ -12,13 +12,13 @@ from numpy.typing import ArrayLike, NDArray
 from lib.dp import TradeOff, discrete_tradeoff
 from lib.errors import InputError
 from lib.runs.cache import digest
-from lib.runs.files import read_versioned, write_json
+from lib.runs.stored import Format
 from lib.text.classes import SynonymClasses
 from lib.text.words import Copies, Text
 
 __all__: list[str] = []
 
-_FORMAT = "dpbook-exponential-noise"
+_FORMAT = Format("dpbook-exponential-noise")
 
 
 def require_epsilon(epsilon: float) -> None:
@@ -90,14 +90,10 @@ class ExponentialNoise:
 
     def save(self, path: str | Path) -> None:
         """Write ε and the classes as JSON."""
-        content = {"format": _FORMAT, "format_version": 1, "epsilon": self.epsilon}
-        write_json(Path(path), content | {"classes": self.classes.groups}, indent=None)
+        _FORMAT.write(path, {"epsilon": self.epsilon, "classes": self.classes.groups}, indent=None)
 
     @classmethod
     def load(cls, path: str | Path) -> Self:
         """Read what `save` wrote."""
-        content = read_versioned(Path(path), kind=_FORMAT, version=1)
-        try:
+        with _FORMAT.opened(path) as content:
             return cls(SynonymClasses(content["classes"]), epsilon=content["epsilon"])
-        except (KeyError, TypeError, AttributeError) as error:
-            raise InputError(f"{path} is damaged: {error!r}.") from None

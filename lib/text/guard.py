@@ -1,6 +1,5 @@
 """A certified model in front of any other: it answers where it is sure, and defers elsewhere."""
 
-import math
 from collections.abc import Iterable, Sequence
 from itertools import compress
 from typing import Protocol
@@ -8,7 +7,7 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from lib.errors import InputError
+from lib.errors import InputError, require_non_negative
 from lib.text.classifiers import Model, Scores, scores
 from lib.text.smoothing import Certificate
 
@@ -34,11 +33,6 @@ class Certified(Protocol):
         """Certificates within whose radius, if it is not 0, the lead exceeds `threshold`."""
 
 
-def require_threshold(threshold: float) -> None:
-    if not 0 <= threshold < math.inf:
-        raise InputError(f"threshold must be finite and at least 0, not {threshold!r}.")
-
-
 class Guard:
     """Serves `certified`'s class where its lead exceeds `threshold`, and `model`'s elsewhere.
 
@@ -48,7 +42,7 @@ class Guard:
     """
 
     def __init__(self, certified: Certified, model: Model, *, threshold: float) -> None:
-        require_threshold(threshold)
+        require_non_negative(threshold=threshold)
         self.certified = certified
         self.model = model
         self.threshold = threshold

@@ -9,9 +9,8 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from lib.errors import InputError, require_count
+from lib.errors import InputError, require_count, require_non_negative, require_texts
 from lib.text.classifiers import Scores
-from lib.text.guard import require_threshold
 from lib.text.smoothing import Certificate
 from lib.text.swaps import SwapFinder
 from lib.text.synonyms import SynonymTable
@@ -68,8 +67,7 @@ class BoundedClassifier:
         self, texts: Iterable[str], finder: SwapFinder
     ) -> Iterator[tuple[int, int, int, Leads]]:
         """For each text, by length: its number, its class, how many swaps it has, and its leads."""
-        if isinstance(texts, str):
-            raise InputError("Pass a list of texts, not one string.")
+        require_texts(texts)
         network = self.model.network.eval()
         found = [finder(Text(text)) for text in texts]
         order = sorted(range(len(found)), key=lambda i: len(found[i][0]))
@@ -107,7 +105,7 @@ class BoundedClassifier:
         that no swap can change has the whole radius, even in a tie.
         """
         require_count(max_swaps=max_swaps, least=0)
-        require_threshold(threshold)
+        require_non_negative(threshold=threshold)
 
         def can_fall(leads: Leads, r: int) -> bool:
             return not (leads(r) > threshold + LEAD).all()

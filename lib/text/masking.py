@@ -7,15 +7,15 @@ from typing import Self
 import numpy as np
 
 from lib.dp import TradeOff, discrete_tradeoff
-from lib.errors import InputError, require_probability
+from lib.errors import require_probability
 from lib.runs.cache import digest
-from lib.runs.files import read_versioned, write_json
+from lib.runs.stored import Format
 from lib.text.words import Copies, Text
 
 __all__: list[str] = []
 
 MASK = "[MASK]"
-_FORMAT = "dpbook-mask-noise"
+_FORMAT = Format("dpbook-mask-noise")
 
 
 def overlap_tradeoff(overlap: float) -> TradeOff:
@@ -51,15 +51,10 @@ class MaskNoise:
 
     def save(self, path: str | Path) -> None:
         """Write the rate as JSON."""
-        write_json(
-            Path(path), {"format": _FORMAT, "format_version": 1, "mask_rate": self.mask_rate}
-        )
+        _FORMAT.write(path, {"mask_rate": self.mask_rate})
 
     @classmethod
     def load(cls, path: str | Path) -> Self:
         """Read what `save` wrote."""
-        content = read_versioned(Path(path), kind=_FORMAT, version=1)
-        try:
+        with _FORMAT.opened(path) as content:
             return cls(mask_rate=content["mask_rate"])
-        except (KeyError, TypeError) as error:
-            raise InputError(f"{path} is damaged: {error!r}.") from None

@@ -13,7 +13,7 @@ from lib.data import load_glove
 from lib.dp import TradeOff
 from lib.errors import InputError, require_count
 from lib.runs.cache import cached_folder, digest
-from lib.runs.files import read_versioned, write_json
+from lib.runs.stored import Format
 from lib.text.classes import mutual_links
 from lib.text.masking import overlap_tradeoff
 from lib.text.synonyms import SynonymTable, WordNetTable, table_as_json, table_from_json
@@ -21,7 +21,7 @@ from lib.text.words import Copies, Text
 
 __all__: list[str] = []
 
-_FORMAT = "dpbook-safer-noise"
+_FORMAT = Format("dpbook-safer-noise")
 MAX_SET_SIZE = 1000
 
 
@@ -133,20 +133,15 @@ class SaferNoise:
 
     def save(self, path: str | Path) -> None:
         """Write the table, the set size and a hash of the sets as JSON."""
-        content = {"format": _FORMAT, "format_version": 1, "set_size": self.set_size}
-        content |= {"sets": self.fingerprint(), "synonyms": table_as_json(self.table)}
-        write_json(Path(path), content, indent=None)
+        synonyms = table_as_json(self.table)
+        content = {"set_size": self.set_size, "sets": self.fingerprint(), "synonyms": synonyms}
+        _FORMAT.write(path, content, indent=None)
 
     @classmethod
     def load(cls, path: str | Path) -> Self:
         """Read what `save` wrote, and refuse it unless the same sets are found again."""
-        content = read_versioned(Path(path), kind=_FORMAT, version=1)
-        try:
-            table = table_from_json(content["synonyms"])
-            noise = cls(table, set_size=content["set_size"])
-            expected = content["sets"]
-        except (KeyError, TypeError, AttributeError) as error:
-            raise InputError(f"{path} is damaged: {error!r}.") from None
-        if noise.fingerprint() != expected:
-            raise InputError(f"{path} is damaged: its table does not give the sets that it names.")
+        with _FORMAT.opened(path) as content:
+            noise = cls(table_from_json(content["synonyms"]), set_size=content["set_size"])
+            if noise.fingerprint() != content["sets"]:
+                raise InputError("its table does not give the sets that it names.")
         return noise

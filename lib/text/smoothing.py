@@ -26,8 +26,10 @@ HALF = 0.5 + 1e-9
 MANY = 10**9
 # The draws behind each score that an attack's search sees.
 SEARCH_DRAWS = 8
-# When stopping early: the draws at the first look, and the share of alpha kept for the last.
-FIRST_LOOK, LAST_SHARE = 16, 0.8
+# When stopping early: the draws at the first look,
+FIRST_LOOK = 16
+# and the share of alpha kept for the last.
+LAST_SHARE = 0.8
 
 
 class Sampler(Protocol):

@@ -10,8 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import softmax
 
-from lib.errors import InputError, require_count, require_positive
-from lib.text.guard import require_threshold
+from lib.errors import require_count, require_non_negative, require_positive, require_texts
 from lib.text.smoothing import Certificate
 from lib.text.words import Text
 
@@ -95,8 +94,7 @@ class VoteClassifier(ABC):
 
     def tallies(self, texts: Iterable[str]) -> Iterator[Tally]:
         """Each text's count. There is no window, since an insertion would move it."""
-        if isinstance(texts, str):
-            raise InputError("Pass a list of texts, not one string.")
+        require_texts(texts)
         remaining = iter(texts)
         while batch := [Text(text).folded for text in islice(remaining, BATCH)]:
             distinct = list(set().union(*batch))
@@ -136,7 +134,7 @@ class VoteClassifier(ABC):
     ) -> list[Certificate]:
         """The same for many texts. Within the radius, the lead exceeds `threshold` full votes."""
         require_count(max_swaps=max_swaps, least=0)
-        require_threshold(threshold)
+        require_non_negative(threshold=threshold)
         certificates = []
         for tally in self.tallies(texts):
             radius = tally.radius(max_swaps, threshold=threshold)

@@ -5,14 +5,13 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
-from lib.dp import clopper_pearson_interval, hoeffding_width
+from lib.dp import hoeffding_width
+from lib.jobs.shares import INTERVAL_ALPHA, share
 from lib.synth.attacks import attack_curve
 from lib.synth.audit_statistics import Flags
 
 __all__: list[str] = []
 
-#: The intervals are 95% ones, whatever the false-alarm rate of the test.
-INTERVAL_ALPHA = 0.05
 #: The shares of non-members that the reported thresholds aim to accuse.
 AIMS = (0.001, 0.01)
 
@@ -23,18 +22,14 @@ def auc(scores: pd.Series, member: Flags) -> float:
     return attack_curve(inside, outside).auc if len(inside) and len(outside) else 0.5
 
 
-def _share(name: str, events: pd.Series) -> dict[str, object]:
-    low, high = clopper_pearson_interval(events.sum(), n=len(events), alpha=INTERVAL_ALPHA)
-    return {name: float(events.mean()), f"{name}_interval": [float(low), float(high)]}
-
-
 def judge(scores: pd.Series, member: Flags, choosing: Flags) -> Mapping[str, object]:
     """One attack's AUC and error rates, on the rows that are not `choosing`.
 
     Each threshold accuses at most its rate of the choosing non-members, of whom there must be at
     least 1 / rate. The intervals take the scores to be independent.
     """
-    inside, outside = scores[member & ~choosing].dropna(), scores[~member & ~choosing].dropna()
+    inside = scores[member & ~choosing].dropna()
+    outside = scores[~member & ~choosing].dropna()
     n = min(len(inside), len(outside))
     if not n:
         return {"auc": 0.5, "auc_interval": [0.0, 1.0], "low_false_positives": []}
@@ -47,8 +42,8 @@ def judge(scores: pd.Series, member: Flags, choosing: Flags) -> Mapping[str, obj
         "auc_interval": np.clip([area - width, area + width], 0, 1).tolist(),
         "low_false_positives": [
             {"aim": rate}
-            | _share("true_positive_rate", inside < limit)
-            | _share("false_positive_rate", outside < limit)
+            | share("true_positive_rate", (inside < limit).sum(), len(inside))
+            | share("false_positive_rate", (outside < limit).sum(), len(outside))
             for rate, limit in limits.items()
         ],
     }

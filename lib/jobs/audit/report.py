@@ -1,7 +1,5 @@
 """What an `audit` run found: its summary, its verdict, its plot and the records most at risk."""
 
-import csv
-import io
 from dataclasses import asdict
 
 import numpy as np
@@ -11,7 +9,7 @@ from lib.jobs.audit.attacks import Audit
 from lib.jobs.audit.job import TABLES, AuditJob, audit_warnings
 from lib.jobs.audit.rates import judge
 from lib.runs.files import write_text
-from lib.runs.formats import spreadsheet_safe
+from lib.runs.folder import csv_lines
 from lib.runs.report import Plot, Report, Summary, Verdict, new_axes
 from lib.synth.attacks import attack_curve
 
@@ -147,10 +145,7 @@ def _at_risk_csv(members: pd.DataFrame, risks: pd.DataFrame) -> str:
     scores = risks.map(lambda v: "" if pd.isna(v) else f"{v:.3g}" if isinstance(v, float) else v)
     cells = members.iloc[risks["row"]].reset_index(drop=True)
     table = pd.concat([scores, cells.rename(columns={n: f"{n} (data)" for n in risks})], axis=1)
-    lines = [table.columns, *table.itertuples(index=False)]
-    text = io.StringIO()
-    csv.writer(text).writerows(map(spreadsheet_safe, line) for line in lines)
-    return text.getvalue()
+    return csv_lines([table.columns, *table.itertuples(index=False)])
 
 
 def write_report(job: AuditJob, audit: Audit) -> Report:

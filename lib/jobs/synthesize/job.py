@@ -16,9 +16,10 @@ from lib.dp import Ledger
 from lib.errors import InputError
 from lib.jobs.synthesize.settings import Settings
 from lib.runs.cache import digest
-from lib.runs.files import read_versioned, write_json, write_text
+from lib.runs.files import write_text
 from lib.runs.folder import RunFolder, pinned, stored_identity
 from lib.runs.formats import spreadsheet_safe
+from lib.runs.stored import Format
 from lib.runs.tables import columns_like
 from lib.synth.curator import stream
 from lib.synth.tables.cells import number_spellings
@@ -33,7 +34,7 @@ MAX_CELLS = 200_000_000  # of synthetic.csv
 PROGRESS_SECONDS = 10
 NOTICE = "NOT_FOR_PUBLISHING.txt"
 
-_STATE = "dpbook-synthesize-state"
+_STATE = Format("dpbook-synthesize-state")
 _FIT = ["method", "epsilon", "delta", "steps"]
 _FIT += ["person_column", "max_rows_per_person", "target_column"]
 _SCHEMA_NOTE = (
@@ -171,8 +172,8 @@ class SynthesizeJob:
         path = self.private / "state.json"
         if not path.exists():
             self.private.mkdir(mode=0o700, exist_ok=True)
-            write_json(path, {"format": _STATE, "format_version": 1, "draw": secrets.randbits(62)})
-        return read_versioned(path, kind=_STATE, version=1)
+            _STATE.write(path, {"draw": secrets.randbits(62)})
+        return _STATE.read(path)
 
     def _fitted(self) -> Generator:
         """The generator of this `out_dir`. Once there has been one, no other is ever fitted."""

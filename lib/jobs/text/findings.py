@@ -8,16 +8,11 @@ import pandas as pd
 
 from lib.dp import clopper_pearson_interval
 from lib.errors import BelowFloor
+from lib.jobs.shares import share
 from lib.jobs.text.job import TextJob
 from lib.runs.report import Plot, Report, Summary, Verdict, counted, new_axes
 
 __all__: list[str] = []
-
-
-def share(name: str, count: int, n: int) -> Summary:
-    """`name` and `name_interval`. Of no texts, the share is 0 and the interval is [0, 1]."""
-    interval = clopper_pearson_interval(count, n=n, alpha=0.05) if n else (0, 1)
-    return {name: int(count) / max(n, 1), f"{name}_interval": [float(end) for end in interval]}
 
 
 def described(summary: Summary, name: str) -> str:

@@ -7,12 +7,11 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from safetensors import SafetensorError
 from safetensors.numpy import load_file, save
 from torch.nn.functional import affine_grid, grid_sample, interpolate
 
 from lib.errors import InputError, require_count
-from lib.runs.files import read_versioned, write_json
+from lib.runs.stored import DAMAGE, Format, write_weights
 from lib.synth.image_mixture import Mixture
 from lib.synth.moments import TONES
 
@@ -20,7 +19,7 @@ __all__: list[str] = []
 
 Images = NDArray[np.uint8]
 
-_FORMAT = "dpbook-image-generator"
+_FORMAT = Format("dpbook-image-generator")
 _LEVELS = np.arange(-256, 512)  # a decoded value may lie outside 0 to 255
 WARP = 0.03  # how far a sample is bent, as a share of its side
 
@@ -101,18 +100,15 @@ class ImageGenerator:
     def save(self, folder: str | Path) -> None:
         """Write `images.safetensors` and then `images.json`, whose presence marks the end."""
         folder = Path(folder).expanduser()
-        folder.mkdir(parents=True, exist_ok=True)
-        (folder / "images.json").unlink(missing_ok=True)
         arrays = {name: np.ascontiguousarray(a) for name, a in self._mixture._asdict().items()}
-        (folder / "images.safetensors").write_bytes(save(arrays))
-        content = {"format": _FORMAT, "format_version": 1, "facts": self.facts}
-        write_json(folder / "images.json", content)
+        write_weights(folder / "images.safetensors", save(arrays), about="images.json")
+        _FORMAT.write(folder / "images.json", {"facts": self.facts})
 
     @classmethod
     def load(cls, folder: str | Path) -> "ImageGenerator":
         """The generator that `save` wrote to `folder`."""
         folder = Path(folder).expanduser()
-        content = read_versioned(folder / "images.json", kind=_FORMAT, version=1)
+        content = _FORMAT.read(folder / "images.json")
         try:
             mixture = Mixture(**load_file(folder / "images.safetensors"))
             facts = content["facts"] | {"publishable": content["facts"]["seeded"] is False}
@@ -122,7 +118,7 @@ class ImageGenerator:
                 generator = cls(mixture, facts)
                 generator.sample(1)
                 return generator
-        except (LookupError, TypeError, ValueError, OSError, RuntimeError, SafetensorError):
+        except DAMAGE:
             pass
         raise InputError(f"The generator in {folder} is damaged, or was edited.")
 

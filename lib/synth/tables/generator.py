@@ -6,18 +6,17 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from safetensors import SafetensorError
 from safetensors.numpy import load_file, save
 
 from lib.errors import InputError, require_count
-from lib.runs.files import read_versioned, write_json
+from lib.runs.stored import DAMAGE, Format, write_weights
 from lib.synth.methods import Model, described, method_named
 from lib.synth.tables import relations
 from lib.synth.tables.schema import Schema, plain_schema, read_schema, version
 
 __all__: list[str] = []
 
-_FORMAT = "dpbook-generator"
+_FORMAT = Format("dpbook-generator", version=2)
 _FACTS = {"method", "guarantee", "epsilon_spent", "delta_spent", "seeded", "rows_per_person"}
 _FACTS |= {"person_column", "ledger", "given", "notes", "least_count", "noise"}
 
@@ -96,15 +95,11 @@ class Generator:
     def save(self, folder: str | Path) -> None:
         """Write `weights.safetensors` and then `generator.json`, whose presence marks the end."""
         folder = Path(folder).expanduser()
-        folder.mkdir(parents=True, exist_ok=True)
-        (folder / "generator.json").unlink(missing_ok=True)
         tensors = self._model.tensors() if self._model else {}
         arrays = {name: np.ascontiguousarray(array) for name, array in tensors.items()}
-        (folder / "weights.safetensors").write_bytes(save(arrays))
-        content = {"format": _FORMAT, "format_version": version(self._columns)}
-        write_json(
-            folder / "generator.json", content | {"schema": self.schema, "facts": self.facts}
-        )
+        write_weights(folder / "weights.safetensors", save(arrays), about="generator.json")
+        oldest = _FORMAT._replace(version=version(self._columns))  # that can hold these columns
+        oldest.write(folder / "generator.json", {"schema": self.schema, "facts": self.facts})
 
     @classmethod
     def load(cls, folder: str | Path) -> "Generator":
@@ -115,8 +110,8 @@ class Generator:
         found = [place for place in places if (place / "generator.json").is_file()]
         if not found:
             raise InputError(f"{folder} holds no saved generator. Try out_dir/release/generator.")
-        content = read_versioned(found[0] / "generator.json", kind=_FORMAT, version=2, oldest=1)
-        facts, model = content.get("facts"), None
+        content = _FORMAT.read(found[0] / "generator.json")
+        facts = content.get("facts")
         method = facts.get("method") if isinstance(facts, dict) else None
         if isinstance(method, str) and method not in described():
             raise InputError(f"{found[0]} needs the method {method!r}, which this release lacks.")
@@ -126,11 +121,12 @@ class Generator:
             facts["publishable"] = facts["guarantee"] == "dp" and not facts["seeded"]
             tensors = load_file(found[0] / "weights.safetensors")
             sizes = [column.size for column in columns.values() if column.kind != "drop"]
+            model = None
             if sizes:
                 model = method_named(facts["method"]).load(tensors)
                 model.sample(1, np.random.default_rng(0))
             if set(facts) >= _FACTS and (not sizes or tensors["sizes"].tolist() == sizes):
                 return cls(columns, model, facts)
-        except (KeyError, TypeError, ValueError, OSError, SafetensorError):
+        except DAMAGE:
             pass
         raise InputError(f"The generator in {found[0]} is damaged, or was edited.")

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from lib.errors import InputError
+from lib.errors import InputError, require_texts
 from lib.text.attacks.victim import Randomised
 from lib.text.classifiers import Model, Scores, as_function, scores
 from lib.text.smoothing import Seed
@@ -38,8 +38,7 @@ def for_textattack(classifier: Model | Randomised, *, rng: Seed = None) -> Any:
             self.model = classifier
 
         def __call__(self, text_input_list: Sequence[str]) -> Scores:
-            if isinstance(text_input_list, str):
-                raise InputError("Pass a list of texts, not one string.")
+            require_texts(text_input_list)
             if isinstance(classifier, Randomised):
                 return np.array([classifier.answer(text, rng=draws)[1] for text in text_input_list])
             return scores(classifier, list(text_input_list))

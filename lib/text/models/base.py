@@ -10,11 +10,10 @@ import numpy as np
 import safetensors.torch
 import torch
 from numpy.typing import NDArray
-from safetensors import SafetensorError
 from torch import Tensor
 
-from lib.errors import InputError, require_count
-from lib.runs.files import read_versioned, write_json
+from lib.errors import require_count, require_texts
+from lib.runs.stored import Format, write_weights
 from lib.text.synonyms import SynonymTable
 from lib.text.words import Copies, Text, fold
 
@@ -120,8 +119,7 @@ class WordClassifier:
 
     def __call__(self, texts: Sequence[str]) -> NDArray[np.float64]:
         """An (n, classes) array of probabilities."""
-        if isinstance(texts, str):
-            raise InputError("Pass a list of texts, not one string.")
+        require_texts(texts)
         rows = [self.encode(Text(text)) for text in texts]
         order = np.argsort([len(row) for row in rows])
         result = np.empty((len(rows), len(self.classes)))
@@ -137,28 +135,21 @@ class WordClassifier:
     def save(self, folder: str | Path) -> None:
         """Write `weights.safetensors` and then `model.json` into `folder`."""
         folder = Path(folder)
-        folder.mkdir(parents=True, exist_ok=True)
         state = self.network.state_dict()
-        weights = {name: value.to("cpu", torch.float32, copy=True) for name, value in state.items()}
-        (folder / "weights.safetensors").write_bytes(safetensors.torch.save(weights))
-        about = {"format": f"dpbook-{self.kind}", "format_version": 1, "classes": self.classes}
-        content = about | self._options() | {"vocabulary": self.vocabulary}
-        write_json(folder / "model.json", content, indent=None)
+        arrays = {name: value.to("cpu", torch.float32, copy=True) for name, value in state.items()}
+        weights = safetensors.torch.save(arrays)
+        write_weights(folder / "weights.safetensors", weights, about="model.json")
+        about = {"classes": self.classes, **self._options(), "vocabulary": self.vocabulary}
+        Format(f"dpbook-{self.kind}").write(folder / "model.json", about, indent=None)
 
     @classmethod
     def load(cls, folder: str | Path) -> Self:
         """Read what `save` wrote."""
         folder = Path(folder)
-        about = read_versioned(folder / "model.json", kind=f"dpbook-{cls.kind}", version=1)
-        try:
-            options = {
-                name: about[name] for name in ("window", "n_common", "pairs") if name in about
-            }
+        stored = Format(f"dpbook-{cls.kind}")
+        with stored.opened(folder / "model.json", called=f"The model in {folder}") as about:
+            options = {key: about[key] for key in ("window", "n_common", "pairs") if key in about}
             model = cls(about["vocabulary"], about["classes"], **options)
-            model.network.load_state_dict(
-                safetensors.torch.load_file(folder / "weights.safetensors")
-            )
-        except (LookupError, TypeError, OSError, RuntimeError, SafetensorError) as error:
-            reason = " ".join(str(error).split())
-            raise InputError(f"The model in {folder} is damaged: {reason}") from None
+            weights = safetensors.torch.load_file(folder / "weights.safetensors")
+            model.network.load_state_dict(weights)
         return model

@@ -10,7 +10,7 @@ import torch
 from torch.nn.functional import cross_entropy
 from tqdm import tqdm
 
-from lib.errors import InputError, require_count
+from lib.errors import InputError, require_count, require_texts
 from lib.runs.cache import digest
 from lib.text.attacks.victim import UNKNOWN_WORD
 from lib.text.classifiers import Scores
@@ -69,8 +69,7 @@ class HuggingFaceClassifier:
     @torch.inference_mode()
     def __call__(self, texts: Sequence[str]) -> Scores:
         """An (n, classes) array of probabilities."""
-        if isinstance(texts, str):
-            raise InputError("Pass a list of texts, not one string.")
+        require_texts(texts)
         self.network.eval()
         result = np.empty((len(texts), len(self.classes)))
         # Only texts of one length share a batch, since some architectures read their padding.

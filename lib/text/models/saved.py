@@ -12,8 +12,9 @@ from typing import Any
 import lib.text
 from lib.errors import InputError
 from lib.runs.cache import digest
-from lib.runs.files import read_json, read_versioned, write_json
+from lib.runs.files import read_json
 from lib.runs.folder import pinned, stored_identity
+from lib.runs.stored import Format
 from lib.text.classifiers import Model, as_function
 from lib.text.methods import METHODS
 from lib.text.models.defence import Defence, Method, Options
@@ -23,8 +24,8 @@ from lib.text.synonyms import SynonymTable, table_as_json, table_from_json
 
 __all__: list[str] = []
 
-_TABLE_FORMAT = "dpbook-synonyms"
-_GUARD_FORMAT = "dpbook-guard"
+_TABLE_FORMAT = Format("dpbook-synonyms")
+_GUARD_FORMAT = Format("dpbook-guard")
 #: The class in `lib.text` that reads each format of `model.json`.
 _READERS = {
     "dpbook-lstm": "LSTMClassifier",
@@ -119,9 +120,8 @@ def save_defence(defence: Defence, folder: Path) -> None:
     if defence.method.load_noise:
         defence.noise.save(folder / "noise.json")
     elif defence_files(defence.method):
-        content: dict[str, Any] = {"format": _TABLE_FORMAT, "format_version": 1}
-        content["synonyms"] = table_as_json(defence.table)
-        write_json(folder / "synonyms.json", content, indent=None)
+        content = {"synonyms": table_as_json(defence.table)}
+        _TABLE_FORMAT.write(folder / "synonyms.json", content, indent=None)
 
 
 def _load_defence(run: dict[str, Any], folder: Path) -> Defence:
@@ -131,17 +131,17 @@ def _load_defence(run: dict[str, Any], folder: Path) -> Defence:
     if method.load_noise:
         return Defence(method, table, options, method.load_noise(folder / "noise.json"))
     if method.reads_table:
-        content = read_versioned(folder / "synonyms.json", kind=_TABLE_FORMAT, version=1)
-        table = table_from_json(content["synonyms"])
+        with _TABLE_FORMAT.opened(folder / "synonyms.json") as content:
+            table = table_from_json(content["synonyms"])
     return method.build(table, options)
 
 
 def save_guard(folder: Path, **content: Any) -> None:
-    write_json(folder / "guard.json", {"format": _GUARD_FORMAT, "format_version": 1, **content})
+    _GUARD_FORMAT.write(folder / "guard.json", content)
 
 
 def read_guard(folder: Path) -> dict[str, Any]:
-    return read_versioned(folder / "guard.json", kind=_GUARD_FORMAT, version=1)
+    return _GUARD_FORMAT.read(folder / "guard.json")
 
 
 def _given_model(model: Any, folder: Path) -> Model:

@@ -8,13 +8,13 @@ from typing import Self
 import numpy as np
 
 from lib.errors import InputError
-from lib.runs.files import read_versioned, write_json
+from lib.runs.stored import Format
 from lib.text.classifiers import Model, Scores, scores
 
 __all__: list[str] = []
 
 FILE = "spot_check.json"
-_FORMAT = "dpbook-spot-check"
+_FORMAT = Format("dpbook-spot-check")
 #: Scores depend a little on the batch and on the processor.
 _TOLERANCE = 0.01
 
@@ -65,13 +65,12 @@ class SpotCheck:
         return self.code == other.code and all(a == b for a, b in pairs if a and b)
 
     def save(self, folder: Path) -> None:
-        content = {"format": _FORMAT, "format_version": 1, **vars(self)}
-        write_json(folder / FILE, content, indent=None)
+        _FORMAT.write(folder / FILE, vars(self), indent=None)
 
     @classmethod
     def load(cls, folder: Path) -> Self | None:
         """What `save` wrote, or None for a run that has none."""
         if not (folder / FILE).exists():
             return None
-        content = read_versioned(folder / FILE, kind=_FORMAT, version=1)
-        return cls(content["answers"], content["code"], content["predictions"])
+        with _FORMAT.opened(folder / FILE) as content:
+            return cls(content["answers"], content["code"], content["predictions"])

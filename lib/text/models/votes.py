@@ -9,19 +9,18 @@ from typing import Self
 import numpy as np
 import regex
 import safetensors.numpy
-from safetensors import SafetensorError
 from scipy.sparse import csr_array
 
 from lib.data import load_glove
 from lib.errors import InputError, require_count
 from lib.runs.cache import cached_folder, digest
-from lib.runs.files import read_versioned, write_json
+from lib.runs.stored import Format, write_weights
 from lib.text.models.labels import training_labels
 from lib.text.vote import VoteClassifier, Whole
 
 __all__: list[str] = []
 
-_FORMAT = "dpbook-vote"
+_FORMAT = Format("dpbook-vote")
 #: Scripts in which the tokeniser's "word" is a whole clause, or a syllable is one character.
 _DENSE = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Line_Break=SA}]")
 
@@ -88,25 +87,20 @@ class VoteModel(VoteClassifier):
     def save(self, folder: str | Path) -> None:
         """Write `weights.safetensors` and then `model.json` into `folder`."""
         folder = Path(folder)
-        folder.mkdir(parents=True, exist_ok=True)
         table = self.table.astype(np.int32, order="C")
-        weights: dict[str, np.ndarray] = {"table": table, "bias": self.bias}
-        (folder / "weights.safetensors").write_bytes(safetensors.numpy.save(weights))
-        about = {"format": _FORMAT, "format_version": 1, "classes": self.classes}
-        about |= {"temperature": self.temperature, "names": self.names}
-        write_json(folder / "model.json", about, indent=None)
+        weights = safetensors.numpy.save({"table": table, "bias": self.bias})
+        write_weights(folder / "weights.safetensors", weights, about="model.json")
+        about = {"classes": self.classes, "temperature": self.temperature, "names": self.names}
+        _FORMAT.write(folder / "model.json", about, indent=None)
 
     @classmethod
     def load(cls, folder: str | Path) -> Self:
         """Read what `save` wrote."""
-        about = read_versioned(Path(folder) / "model.json", kind=_FORMAT, version=1)
-        try:
-            weights = safetensors.numpy.load_file(Path(folder) / "weights.safetensors")
+        folder = Path(folder)
+        with _FORMAT.opened(folder / "model.json", called=f"The model in {folder}") as about:
+            weights = safetensors.numpy.load_file(folder / "weights.safetensors")
             parts = about["names"], weights["table"], about["classes"], weights["bias"].tolist()
             return cls(*parts, temperature=about["temperature"])
-        except (LookupError, TypeError, ValueError, OSError, SafetensorError) as error:
-            reason = " ".join(str(error).split())
-            raise InputError(f"The model in {folder} is damaged: {reason}") from None
 
 
 def train_votes(

@@ -1,0 +1,57 @@
+"""Stored JSON files. Each names its format and version, and a damaged one gets a one-line error."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from safetensors import SafetensorError
+
+from lib.errors import InputError
+from lib.runs.files import read_json, write_json
+
+__all__: list[str] = []
+
+#: What using an entry or an array raises, if it is missing or of the wrong kind.
+DAMAGE = LookupError, TypeError, ValueError, AttributeError, OSError, RuntimeError, SafetensorError
+
+
+class Format(NamedTuple):
+    name: str
+    #: The version that is written. Every earlier one is read too.
+    version: int = 1
+
+    def write(
+        self, path: str | Path, content: Mapping[str, Any], *, indent: int | None = 1
+    ) -> None:
+        stamp = {"format": self.name, "format_version": self.version}
+        write_json(Path(path), stamp | dict(content), indent=indent)
+
+    def read(self, path: str | Path) -> dict[str, Any]:
+        content = read_json(Path(path))
+        if not isinstance(content, dict) or content.get("format") != self.name:
+            raise InputError(f"{path} is not a {self.name} file.")
+        found = content.get("format_version")
+        if found not in range(1, self.version + 1):
+            raise InputError(
+                f"{path} has format version {found!r}, and this release reads version "
+                f"{self.version}. Open it with the release of dpbook that wrote it, or a later one."
+            )
+        return content
+
+    @contextmanager
+    def opened(self, path: str | Path, *, called: str = "") -> Iterator[dict[str, Any]]:
+        """The file's content, for a block that fails only if the file is damaged."""
+        content = self.read(path)
+        try:
+            yield content
+        except DAMAGE as error:
+            reason = f"it lacks {error}" if isinstance(error, KeyError) else str(error)
+            raise InputError(f"{called or path} is damaged: {' '.join(reason.split())}") from None
+
+
+def write_weights(path: Path, weights: bytes, *, about: str) -> None:
+    """Begin saving a model. The JSON file `about` marks the end, so an old one is removed first."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.with_name(about).unlink(missing_ok=True)
+    path.write_bytes(weights)
