@@ -94,12 +94,14 @@ def score(synthetic: pd.DataFrame, *, train: pd.DataFrame, test: pd.DataFrame) -
         table = codes(rows[list(train)]).assign(**{name: rows[name].to_numpy() for name in BINS})
         return table.drop(columns="income"), table["income"]
 
-    (x, y), (x_test, y_test) = features(synthetic), features(test)
+    (x, y) = features(synthetic)
+    (x_test, y_test) = features(test)
     if y.value_counts().reindex([0, 1], fill_value=0).min() < 2:  # too few of a class to fit
         chances = np.full(len(test), y.mean())
     else:
         is_category = [name in CATEGORIES for name in x]
         boosting = HistGradientBoostingClassifier(categorical_features=is_category, random_state=0)
         chances = boosting.fit(x, y).predict_proba(x_test)[:, 1]
-    accuracy, auc = np.mean((chances > 0.5) == y_test), roc_auc_score(y_test, chances)
+    accuracy = np.mean((chances > 0.5) == y_test)
+    auc = roc_auc_score(y_test, chances)
     return scores | {"accuracy": float(accuracy), "auc": float(auc)}

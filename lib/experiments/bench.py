@@ -97,7 +97,8 @@ class Bench:
             if contender.certify:
                 answer, passed = contender.certify(text, rng)
             else:
-                answer, passed = contender.predict(text, rng), False
+                answer = contender.predict(text, rng)
+                passed = False
             line = {"answer": ABSTAINS if answer is None else answer, "passed": passed}
             return [line | {"seconds": time.process_time() - start}]
 

@@ -11,7 +11,10 @@ __all__: list[str] = []
 
 def draw_curve(axis: Axes, curve: AttackCurve, label: str) -> None:
     """An attack's trade-off curve inside its confidence band."""
-    a, b, one, two = curve.type_one, curve.type_two, curve.margin_one, curve.margin_two
+    a = curve.type_one
+    b = curve.type_two
+    one = curve.margin_one
+    two = curve.margin_two
     (line,) = axis.plot(a, b, label=label, linewidth=2, clip_on=False)
     grid = np.linspace(0, 1, 501)
     low, high = np.interp(grid + one, a, b, right=0), np.interp(grid - one, a, b, left=1)

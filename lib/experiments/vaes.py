@@ -90,7 +90,8 @@ def fit(
     seed: int | Sequence[int],
 ) -> tuple[vae.VAE, float]:
     """The trained model, from the cache if it is there, and the ε that its training spent."""
-    r, rng = recipe, np.random.default_rng(seed)
+    r = recipe
+    rng = np.random.default_rng(seed)
     model = vae.VAE(
         likelihood, latent=r.latent, hidden=r.hidden, max_lipschitz=r.max_lipschitz, rng=rng
     )

@@ -80,7 +80,8 @@ def show_table(table: pd.DataFrame, caption: str = "", *, digits: int = 3) -> No
 
 def show_figure(figure: Figure, caption: str) -> None:
     """Show a figure above a caption that states its finding."""
-    figure.savefig(image := io.BytesIO(), format="png", bbox_inches="tight")
+    image = io.BytesIO()
+    figure.savefig(image, format="png", bbox_inches="tight")
     png = base64.b64encode(image.getvalue()).decode()
     # MyST-NB drops the alt text of a PNG output, so the book shows the HTML.
     html = f'<img src="data:image/png;base64,{png}" alt="{escape(caption)}">'
@@ -145,9 +146,11 @@ def _aligned_images(figures: list[Figure], first: int) -> list[str]:
     for figure, axes in zip(figures, panels, strict=True):
         figure.set_layout_engine("none")
         axes.set_position(place)
-        (canvas := FigureCanvasAgg(figure)).draw()
+        canvas = FigureCanvasAgg(figure)
+        canvas.draw()
         pixels = PIL.Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
-        pixels.quantize(64, PIL.Image.Quantize.MAXCOVERAGE).save(image := io.BytesIO(), "png")
+        image = io.BytesIO()
+        pixels.quantize(64, PIL.Image.Quantize.MAXCOVERAGE).save(image, "png")
         images.append(base64.b64encode(image.getvalue()).decode())
     return images
 

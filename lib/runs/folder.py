@@ -159,7 +159,8 @@ class RunFolder:
             done = len(numbers) - len(left)
             if done:
                 print(f"Resuming: {done:,} of {len(numbers):,} rows are already saved.")
-            failures, reported = 0, time.monotonic()
+            failures = 0
+            reported = time.monotonic()
             try:
                 with tqdm(desc=label, total=len(numbers), initial=done, mininterval=1) as bar:
                     for number, found in zip(left, compute(left), strict=True):

@@ -12,8 +12,17 @@ from lib.runs.files import read_json, write_json
 
 __all__: list[str] = []
 
-#: What using an entry or an array raises, if it is missing or of the wrong kind.
-DAMAGE = LookupError, TypeError, ValueError, AttributeError, OSError, RuntimeError, SafetensorError
+#: What using an entry or an array raises, if it is missing or of the wrong kind. A full disk is not
+#: among them: opening a noise may write to the cache.
+DAMAGE = (
+    LookupError,
+    TypeError,
+    ValueError,
+    AttributeError,
+    RuntimeError,
+    FileNotFoundError,
+    SafetensorError,
+)
 
 
 class Format(NamedTuple):

@@ -66,7 +66,8 @@ def in_order(
     import cloudpickle
     from distributed import KilledWorker, WorkerPlugin
 
-    run, payload = f"dpbook-{uuid.uuid4().hex}", cloudpickle.dumps(compute)
+    run = f"dpbook-{uuid.uuid4().hex}"
+    payload = cloudpickle.dumps(compute)
 
     class Function(WorkerPlugin):
         """Dask gives a plugin to every worker, also to one that joins or restarts later."""
@@ -88,7 +89,8 @@ def in_order(
             client.register_plugin(Function(), name=run)
         except ImportError as error:
             raise InputError(f"Each worker needs the same dpbook installed: {error}.") from None
-        ahead, left = 16 * max(1, len(client.nthreads())), deque(batches)
+        ahead = 16 * max(1, len(client.nthreads()))
+        left = deque(batches)
         pending: deque[Any] = deque()
         for batch in batches:
             while left and len(pending) < ahead:

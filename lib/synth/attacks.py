@@ -31,7 +31,8 @@ def reconstruction_distance(
     >>> reconstruction_distance([[0, 0]], [[3, 4], [0, 1], [9, 9]], neighbours=2).tolist()
     [3.0]
     """
-    targets, synthetic = _finite("targets", targets, 2), _finite("synthetic", synthetic, 2)
+    targets = _finite("targets", targets, 2)
+    synthetic = _finite("synthetic", synthetic, 2)
     require_count(neighbours=neighbours)
     if targets.shape[1] != synthetic.shape[1] or neighbours > len(synthetic):
         raise InputError(f"Expected at least {neighbours} synthetic rows as wide as the targets.")

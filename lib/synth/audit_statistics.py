@@ -52,7 +52,8 @@ def leak_p_value(scores: ArrayLike, member: ArrayLike) -> float:
     member = np.asarray(member, dtype=bool)
     if scores.ndim != 1 or scores.shape != member.shape or np.isnan(scores).any():
         raise InputError("Expected one score, not NaN, and one label for each row.")
-    n, m = len(member), int(member.sum())
+    n = len(member)
+    m = int(member.sum())
     if m in (0, n):
         return 1.0
     accused = cuts(scores, m)
@@ -63,7 +64,8 @@ def leak_p_value(scores: ArrayLike, member: ArrayLike) -> float:
 
 def pool_p_value(codes: NDArray[np.int64], member: Flags, *, ordered: bool) -> float:
     """A p-value against "this column has one law among members and non-members"."""
-    n, m = len(member), int(member.sum())
+    n = len(member)
+    m = int(member.sum())
     counts = np.bincount(codes)
     common = np.argsort(-counts, kind="stable")[:20]
     found = []

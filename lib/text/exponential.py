@@ -67,7 +67,9 @@ class ExponentialNoise:
 
     def sample(self, text: Text, n: int, rng: np.random.Generator) -> Copies:
         """`n` exact, independent draws, from one uniform number a word."""
-        positions, sizes, words = [], [], []
+        positions = []
+        sizes = []
+        words = []
         for i, word in enumerate(text.folded):
             members = self.classes(word)
             if len(members) > 1:

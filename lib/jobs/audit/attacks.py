@@ -43,7 +43,8 @@ def distance_scores(
     total = k * reconstruction_distance(points, row_points(columns, reference), neighbours=k)
     # A target that is in the reference has found itself, at distance 0.
     spacing = total / np.maximum(k - np.isin(targets, reference), 1)
-    nearest, spacing = nearest.round(5), spacing.round(5)
+    nearest = nearest.round(5)
+    spacing = spacing.round(5)
     return nearest, (nearest + 0.01) / (spacing + 0.01)
 
 
@@ -82,7 +83,8 @@ class Audit:
         for name in members:
             cells = pd.concat([members[name], non_members[name], synthetic[name]]).iloc[order]
             self.columns.append(read_column(str(name), cells, n_real=n, rng=rng))
-        keys, serials = self.of_kind("identifier"), self.of_kind("serial number")
+        keys = self.of_kind("identifier")
+        serials = self.of_kind("serial number")
         plain = self.of_kind("number", "date", "category")
         compared = plain or keys or serials
         if not compared:
@@ -155,7 +157,8 @@ class Audit:
         self.scores = self.scores.join(table.loc[self.group[sample]].set_axis(sample))
 
     def _differs(self, column: Column) -> bool:
-        codes, member = column.codes[: len(self.member)][self.tested], self.member[self.tested]
+        codes = column.codes[: len(self.member)][self.tested]
+        member = self.member[self.tested]
         p = pool_p_value(codes, member, ordered=column.kind != "category")
         return p * len(self.columns) <= POOL_ALPHA
 

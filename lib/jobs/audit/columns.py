@@ -103,7 +103,8 @@ def read_column(name: str, cells: pd.Series, *, n_real: int, rng: np.random.Gene
     words = words.mask(words.isin(_EMPTY), "")
     filled = (words != "").to_numpy()[spelling[:n_real]]
     rows = np.bincount(spelling[:n_real][filled], minlength=len(words))
-    kind, values = "number", _numbers(texts, rows)
+    kind = "number"
+    values = _numbers(texts, rows)
     if 2 * rows[np.isfinite(values)].sum() <= rows.sum():
         dates = _dates(texts, rows)
         dated = 2 * rows[np.isfinite(dates)].sum() > rows.sum()
@@ -114,7 +115,8 @@ def read_column(name: str, cells: pd.Series, *, n_real: int, rng: np.random.Gene
     code = np.empty(len(words), dtype=np.int64)
     code[numeric] = np.searchsorted(levels, values[numeric])
     code[~numeric] = len(levels) + pd.factorize(words[~numeric], sort=True)[0]
-    codes, n_codes = code[spelling], code.max() + 1
+    codes = code[spelling]
+    n_codes = code.max() + 1
     real = np.bincount(codes[:n_real][filled], minlength=n_codes)
     distinct = np.count_nonzero(real)
 
@@ -125,7 +127,8 @@ def read_column(name: str, cells: pd.Series, *, n_real: int, rng: np.random.Gene
         return Column(name, kind if shared else "unmatched", codes, _category_points(n_codes, rng))
 
     counts = real[: len(levels)]
-    seen, counts = levels[counts > 0], counts[counts > 0]
+    seen = levels[counts > 0]
+    counts = counts[counts > 0]
     # Tables that are each numbered from 0 hold every serial number twice.
     keys = kind == "number" and distinct >= max(30, 0.45 * n_real) and not (seen % 1).any()
     if keys and (np.ptp(seen) < 1.1 * distinct or _KEY_NAME.search(name)):

@@ -66,7 +66,8 @@ def _shared_columns(
     def has(table: pd.DataFrame, name: str) -> bool:
         return len(columns_like(list(table), name)) == 1
 
-    members, warnings = tables[0], []
+    members = tables[0]
+    warnings = []
     for name in ignored:
         column_named(list(members), name, "members")  # refuses a misspelt one
     names = [name for name in members if not columns_like(ignored, name)]

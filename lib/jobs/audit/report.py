@@ -73,7 +73,8 @@ def _copies(summary: Summary) -> str:
 
 def _telling(summary: Summary) -> str:
     """What shows the leak best: the copies if they do, or else the most suspicious rows."""
-    n, found = summary["n_rows"], summary["evidence"]
+    n = summary["n_rows"]
+    found = summary["evidence"]
     inside, outside = summary["members_copied"], summary["non_members_copied"]
     copied = summary["attacks"]["exact copies"]["p_value"] <= summary["parameters"]["alpha"]
     if copied and inside / n["members"] >= 2 * outside / n["non_members"]:
@@ -85,7 +86,8 @@ def _telling(summary: Summary) -> str:
 
 
 def verdict(summary: Summary) -> Verdict:
-    alpha, count = summary["parameters"]["alpha"], summary["detectable_copies"]
+    alpha = summary["parameters"]["alpha"]
+    count = summary["detectable_copies"]
     test = f"(p-value {_p(summary['p_value'])}, false-alarm rate {alpha:g})"
     if summary["leak_found"]:
         headline = f"Leak found. {_telling(summary)} {test}."

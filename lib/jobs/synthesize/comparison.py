@@ -189,7 +189,8 @@ class Comparison:
         from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
         from sklearn.metrics import r2_score, roc_auc_score
 
-        goal, others = self.columns[target], [p for n, p in self.columns.items() if n != target]
+        goal = self.columns[target]
+        others = [p for n, p in self.columns.items() if n != target]
         regression = goal.ordered and len(np.unique(goal.real)) > 2
         if not others:
             return []
@@ -200,9 +201,12 @@ class Comparison:
             part[~np.isnan(labels)][:20_000]
             for part, labels in ((x_real, y_real), (y_real, y_real), (x, y), (y, y))
         )
-        if min(len(y), cut := len(y_real) // 4) < 10:
+        cut = len(y_real) // 4
+        if min(len(y), cut) < 10:
             return []
-        x_test, y_test, scores = x_real[:cut], y_real[:cut], []
+        x_test = x_real[:cut]
+        y_test = y_real[:cut]
+        scores = []
         sources = {"synthetic rows": (x, y), "other real rows": (x_real[cut:], y_real[cut:])}
         blind = np.zeros_like(x_real[cut:])
         for source, (x, y) in (sources | {"no other column": (blind, y_real[cut:])}).items():
@@ -216,7 +220,8 @@ class Comparison:
             else:
                 model = HistGradientBoostingClassifier(**options).fit(x, y)
                 row["accuracy"] = float(np.mean(model.predict(x_test) == y_test))
-                if len(classes := np.unique(y_test)) == 2:
+                classes = np.unique(y_test)
+                if len(classes) == 2:
                     chance = model.predict_proba(x_test)[:, : len(model.classes_)]
                     chance = chance @ (model.classes_ == classes[1])
                     row["auc"] = float(roc_auc_score(y_test, chance))

@@ -53,7 +53,8 @@ def _rows_used(real: pd.DataFrame, person_column: str, most: int) -> tuple[pd.Da
 
 
 def _budget_warnings(generator: Generator) -> list[str]:
-    facts, warnings = generator.facts, []
+    facts = generator.facts
+    warnings = []
     if facts["guarantee"] != "dp":
         return []
     if facts["epsilon_spent"] > 10:
@@ -127,7 +128,8 @@ class Findings:
         self.summary: Summary = self._summary(len(rows)) | {"scores": scores, "warnings": warnings}
 
     def _summary(self, n_rows: int) -> Summary:
-        facts, s = self.facts, self.job.settings
+        facts = self.facts
+        s = self.job.settings
         free = self.job.saved is not None and facts["guarantee"] == "dp"
         lost = self.comparison.lost if self.comparison else {}
         dropped = [name for name, column in self.schema.items() if column.kind == "drop"]

@@ -98,7 +98,8 @@ def _pair_flaws(found: Comparison) -> Iterator[Flaw]:
         text = f"Of {len(strong)} strong links between columns, {len(lost)} lost over half their "
         text += f"strength. The worst is {lost[0]}."
         yield Flaw(None, 2 * len(lost) > len(strong), text, _SIGNAL)
-    distance, shuffled = found.pair_distance, found.shuffled_distance
+    distance = found.pair_distance
+    shuffled = found.shuffled_distance
     if distance > shuffled + 0.02:
         text = f"Pairs of columns are further from the table ({distance:.0%}) than its own "
         text += f"columns would be if shuffled ({shuffled:.0%})."

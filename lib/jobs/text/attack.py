@@ -109,7 +109,8 @@ class AttackJob(TextJob[AttackSettings]):
         return Entities(self._tagger, rows["text"], map(self.inputs.classes.index, rows["label"]))
 
     def _row(self, model: Model, defended: Any, number: int) -> Row:
-        s, classes = self.settings, self.inputs.classes
+        s = self.settings
+        classes = self.inputs.classes
         text, label = self.inputs.rows.loc[number]
         row = {
             "original_text": text,

@@ -29,7 +29,8 @@ _DOUBTS = {
 def summarise(job: AttackJob, rows: pd.DataFrame) -> Summary:
     """The contents of `summary.json`. Accuracies are over all the rows used."""
     kinds = {kind: rows["result_type"] == kind for kind in ("Successful", "Failed", "Skipped")}
-    attacked, labels = rows[~kinds["Skipped"]], rows["ground_truth_output"]
+    attacked = rows[~kinds["Skipped"]]
+    labels = rows["ground_truth_output"]
     doubts = {name: rows["stop_reason"].str.startswith(why) for name, (why, _) in _DOUBTS.items()}
     doubtful = pd.DataFrame(doubts).any(axis=1)
     withstood = kinds["Failed"] & ~doubtful
@@ -160,7 +161,8 @@ class _Paragraph(Markup):
 
 def highlighted(row: Any) -> Markup:
     """A row's swaps, each in the words around it."""
-    changes, end = Markup(), 0
+    changes = Markup()
+    end = 0
     for offset, old, new in row.edits:
         before = _shortened(row.original_text[end:offset])
         changes += Markup("{}<del>{}</del> <ins>{}</ins>").format(before, old, new)

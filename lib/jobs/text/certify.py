@@ -59,7 +59,8 @@ class CertifyJob(TextJob[CertifySettings]):
     def _sample_warnings(self) -> list[str]:
         if not self.method.sampled:
             return []
-        s, n_classes = self.settings, len(self.inputs.classes)
+        s = self.settings
+        n_classes = len(self.inputs.classes)
         texts = list(filter(self._swappable, self.texts)) or self.texts
         needed = [self.method.fewest_samples(self.defence, text, n_classes) for text in texts]
         short = [n for n in needed if n > s.n_samples]

@@ -101,7 +101,8 @@ def summarise(job: CertifyJob, rows: pd.DataFrame) -> Summary:
 
 
 def _headline(job: CertifyJob, summary: Summary) -> str:
-    guarantee, radius = job.method.guarantee, job.settings.max_swaps
+    guarantee = job.method.guarantee
+    radius = job.settings.max_swaps
     claim = f"passed by an unsound rule at {counted(radius, 'swaps')}"
     if guarantee:
         claim = f"certified at {counted(radius, guarantee.threat.unit)} {guarantee.threat.scope}"
@@ -146,7 +147,8 @@ def _verdict(job: CertifyJob, summary: Summary) -> Verdict:
     ]
     level, answer = next((level, answer) for holds, level, answer in answers if holds)
 
-    reasons, advice = list(summary["floors_missed"]), []
+    reasons = list(summary["floors_missed"])
+    advice = []
     if few:
         reach = sum(share >= shares[0] / 2 for share in shares) - 1
         reasons.append(f"Half of the right answers are certified up to a radius of {reach}.")
@@ -164,7 +166,8 @@ def _verdict(job: CertifyJob, summary: Summary) -> Verdict:
 
 
 def _accuracy_plot(job: CertifyJob, summary: Summary) -> Plot:
-    shares, guarantee = summary["certified_accuracy_by_radius"], job.method.guarantee
+    shares = summary["certified_accuracy_by_radius"]
+    guarantee = job.method.guarantee
     name = "certified accuracy" if guarantee else "claimed accuracy (unsound)"
     unit = guarantee.threat.unit if guarantee else "swaps"
     caption = (

@@ -36,7 +36,8 @@ def accuracies(labels: pd.Series, **right: pd.Series) -> Summary:
 
 def prediction_faults(job: TextJob, predictions: pd.Series, labels: pd.Series) -> list[str]:
     answered = (predictions != "") & (labels != "")
-    predictions, labels = predictions[answered], labels[answered]
+    predictions = predictions[answered]
+    labels = labels[answered]
     if predictions.nunique() == 1 and labels.nunique() > 1:
         return [
             f"Every prediction is the same constant class, {predictions.iloc[0]!r}. "
@@ -86,7 +87,8 @@ def require_floors(summary: Summary) -> None:
 
 def share_plot(shares: Sequence[float], summary: Summary, caption: str, *, x: str, y: str) -> Plot:
     """Shares of the texts at 0, 1, 2, … swaps."""
-    n, swaps = summary["n_rows"], np.arange(len(shares))
+    n = summary["n_rows"]
+    swaps = np.arange(len(shares))
     figure, axes = new_axes(x=x, y=y)
     band = clopper_pearson_interval((np.array(shares) * n).round(), n=n, alpha=0.05)
     axes.plot(swaps, shares, marker="o" if len(swaps) <= 30 else None, markersize=4)

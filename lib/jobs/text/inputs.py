@@ -70,7 +70,8 @@ def _usable(rows: pd.DataFrame) -> pd.DataFrame:
 
 def _probe(model: Model, rows: pd.DataFrame) -> tuple[list[str], list[list[float]]]:
     """A few texts' scores. A model that fails on some rows is let through; on all, it is not."""
-    texts, failure = [], None
+    texts = []
+    failure = None
     for text in [text for text in rows["text"].unique() if not unusable(text)][:8]:
         try:
             scores(model, [text])
@@ -101,7 +102,8 @@ def _named_columns(own: list[str], labels: list[str]) -> list[str] | None:
 
     `neg` names `NEGATIVE`, as long as it begins no other label.
     """
-    columns, keys = list(own), [label_key(name) for name in own]
+    columns = list(own)
+    keys = [label_key(name) for name in own]
     for label in labels:
         key = label_key(label)
         found = [i for i, other in enumerate(keys) if other == key]
@@ -116,7 +118,9 @@ def _named_columns(own: list[str], labels: list[str]) -> list[str] | None:
 def _own_model(
     settings: TextSettings, model: Any, rows: pd.DataFrame, whole: pd.DataFrame
 ) -> Inputs:
-    spec, names, labels = str(settings.model), settings.classes, class_names(whole["label"])
+    spec = str(settings.model)
+    names = settings.classes
+    labels = class_names(whole["label"])
     code = model_digest(model, model_folder(Path(spec).expanduser()))
     warnings = []
     if hasattr(model, "kind"):
@@ -199,7 +203,8 @@ def _add_guard(
         rows = _usable(respell(rows, inputs.classes))
         return rows[rows["label"].isin(inputs.classes)]
 
-    train, validation = labelled(train), labelled(spare[~spare["text"].isin(inputs.rows["text"])])
+    train = labelled(train)
+    validation = labelled(spare[~spare["text"].isin(inputs.rows["text"])])
     most = min(max(3 * len(inputs.rows), FEWEST_VALIDATION), MOST_VALIDATION)
     if len(validation) < FEWEST_VALIDATION:
         apart = train[~train["text"].isin(inputs.rows["text"])]
@@ -221,7 +226,8 @@ def _add_guard(
 
 def _needs_guard(settings: TextSettings, model: Any) -> bool:
     """Whether the method cannot see inside the model. If it cannot guard it either, refuse."""
-    method, kind = settings.record, getattr(model, "kind", settings.model)
+    method = settings.record
+    kind = getattr(model, "kind", settings.model)
     if not method.kinds or (kind in method.kinds and not settings.fine_tune):
         return False
     if method.guards and model is not None and not settings.fine_tune:
@@ -260,7 +266,8 @@ def read_inputs(settings: TextSettings, *, guard: str | None = None) -> Inputs:
     whole, malformed = read_texts(settings.data, "test", settings)
     whole = pool = respell(whole, class_names(whole["label"]))
     built_in = settings.data in BUILT_IN
-    train, model = None, None
+    train = None
+    model = None
     if not settings.trains_from_scratch:
         model = open_model(str(settings.model), new_head=bool(settings.fine_tune))
     guarded = not guard and _needs_guard(settings, model)

@@ -62,7 +62,8 @@ class TextJob(Generic[Settings]):
         return {w: others for w in sorted(set(self.words)) if (others := self.defence.covered(w))}
 
     def claim(self, job: str, outputs: Sequence[str] = (), **contents: str | None) -> None:
-        inputs, check = self.inputs, self.inputs.spot_check
+        inputs = self.inputs
+        check = self.inputs.spot_check
         identity = {k: v for k, v in vars(self.settings).items() if k not in _NOT_IDENTITY}
         identity |= contents | {
             "job": job,
@@ -89,7 +90,8 @@ class TextJob(Generic[Settings]):
             check.save(self.folder.path)
 
     def _train(self, train: pd.DataFrame) -> Any:
-        s, classes = self.settings, self.inputs.classes
+        s = self.settings
+        classes = self.inputs.classes
         if self.inputs.validation is not None:
             return guarding.train_in_order(self.defence, train, classes)
         if not s.fine_tune:
@@ -106,7 +108,8 @@ class TextJob(Generic[Settings]):
 
     def base_model(self) -> Any:
         """The user's model, or one trained for the method. What is trained goes to `model/`."""
-        inputs, folder = self.inputs, self.folder.path / "model"
+        inputs = self.inputs
+        folder = self.folder.path / "model"
         if inputs.train is None:
             return inputs.model
         if not saved.holds_model(folder):
@@ -172,9 +175,11 @@ class TextJob(Generic[Settings]):
         if not getattr(model, "window", None):
             return []
         if hasattr(model, "count_tokens"):
-            length, unit = model.count_tokens(text), "tokens"
+            length = model.count_tokens(text)
+            unit = "tokens"
         else:
-            length, unit = len(Text(text).words), "words"
+            length = len(Text(text).words)
+            unit = "words"
         note = f"truncated: the model reads the first {model.window} of {length} {unit}"
         return [note] if length > model.window else []
 

@@ -30,7 +30,9 @@ class Undefended:
     """A model that was trained for a defence has paid for it, so a plain one stands in for it."""
 
     def __init__(self, inputs: Inputs, defence: Defence, model: Model, *, tuned: object) -> None:
-        self._inputs, self._model, self.name = inputs, model, "your model alone"
+        self._inputs = inputs
+        self._model = model
+        self.name = "your model alone"
         self._found: dict[int, str] = {}
         if tuned:
             self.name = "the fine-tuned model with no noise"

@@ -62,7 +62,8 @@ def load_mixture(tensors: Mapping[str, NDArray]) -> Mixture:
     mixture = kind.from_tensors(tensors)
     if "target" not in tensors:
         return mixture
-    sizes, target = dict(enumerate(tensors["sizes"])), int(tensors["target"].item())
+    sizes = dict(enumerate(tensors["sizes"]))
+    target = int(tensors["target"].item())
     names = [name for name in tensors if name.startswith("effect")]
     effects = {tuple(map(int, name.split()[1:])): tensors[name] for name in names}
     for columns, effect in effects.items():
@@ -81,7 +82,8 @@ def regressed(
     rng: np.random.Generator,
 ) -> Regressed:
     """`mixture`, with a regression fitted to those of `tables` that hold the `target`."""
-    n, classes = mixture.n_rows, len(mixture.laws[target])
+    n = mixture.n_rows
+    classes = len(mixture.laws[target])
     rows = Mixture(mixture.laws, n).sample(_ROWS, rng)
     exact = Mixture([view.merger() @ mixture.laws[view.column] for view in views], n)
     terms: set[Axes] = {()}
@@ -104,7 +106,8 @@ def regressed(
     roots = {axes: _prior_root(axes, exact, orders) for axes in sorted(terms)}
     root = sparse.block_diag(list(roots.values()), "csr")
     design = sparse.hstack([_indicators(rows, views, axes) for axes in roots], "csr")
-    adder, merger = sparse.vstack(adders, "csr"), sparse.block_diag(mergers, "csr")
+    adder = sparse.vstack(adders, "csr")
+    merger = sparse.block_diag(mergers, "csr")
     wanted = np.concatenate(counts)
 
     def loss(theta: NDArray) -> tuple[float, NDArray]:

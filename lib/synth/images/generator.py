@@ -82,7 +82,8 @@ class ImageGenerator:
         self, n: int | None = None, *, rng: np.random.Generator | int | None = None
     ) -> tuple[Images, NDArray[np.int64]]:
         """`n` images and their labels. By default `n` is the noisy number of real images."""
-        mixture, shape = self._mixture, tuple(self.facts["shape"])
+        mixture = self._mixture
+        shape = tuple(self.facts["shape"])
         n = round(mixture.sizes.sum()) if n is None else n
         require_count(n=n, least=0)
         chances = mixture.sizes / mixture.sizes.sum()

@@ -19,7 +19,8 @@ __all__: list[str] = []
 
 def _notes(labelled: Noisy, mixture: Mixture, ledger: Ledger) -> list[str]:
     """What must not pass in silence. It is read off the noisy counts."""
-    counts, strays = labelled.totals[:-1], labelled.totals[-1]
+    counts = labelled.totals[:-1]
+    strays = labelled.totals[-1]
     kept = np.bincount(mixture.owners, mixture.sizes) > 0
     needed = FAINT / sqrt(2 * ledger.rho)
     notes = []

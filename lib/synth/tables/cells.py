@@ -91,7 +91,8 @@ class NumberFormat(NamedTuple):
 
     @classmethod
     def of(cls, format: str) -> "NumberFormat":
-        if not (found := _NUMBER_FORMAT.fullmatch(format)) or (found[2] or "?") == found[4]:
+        found = _NUMBER_FORMAT.fullmatch(format)
+        if not found or (found[2] or "?") == found[4]:
             raise ValueError("a number's format looks like 0, 00000, 0,0 or $#,##0.0")
         prefix, group, zeros, point, suffix = found.groups("")
         return cls(prefix, group, len(zeros), point or ("," if group == "." else "."), suffix)
@@ -155,14 +156,17 @@ def number_spellings(texts: pa.Array) -> tuple[NDArray, NDArray]:
             marked = left[matches(texts.take(left), f"[{affix}]")]
         plain = spelling.plain(texts.take(marked))
         good = plain.is_valid().to_numpy(zero_copy_only=False)
-        plain, read = plain.filter(good), marked[good]
-        length, point = pc.binary_length(plain).to_numpy(), pc.find_substring(plain, ".").to_numpy()
+        plain = plain.filter(good)
+        read = marked[good]
+        length = pc.binary_length(plain).to_numpy()
+        point = pc.find_substring(plain, ".").to_numpy()
         found = np.where(point < 0, 0, length - point - 1)
         powers = np.flatnonzero(matches(plain, "[eE]"))
         found[powers] = [decimal_places(text) for text in plain.take(powers).to_pylist()]
         found = found.clip(0, MAX_DECIMALS)
         padded = matches(plain, r"^0\d{1,17}$")
-        formats[read], digits[read] = i, np.where(padded, MAX_DECIMALS + length, found)
+        formats[read] = i
+        digits[read] = np.where(padded, MAX_DECIMALS + length, found)
         left = left[formats[left] < 0]
     return formats, digits
 
@@ -175,9 +179,11 @@ def _strptime(texts: pa.Array, format: str) -> Floats:
 
 def _first_reading(texts: pa.Array, formats: Sequence[str]) -> tuple[NDArray, Floats]:
     coded = texts.dictionary_encode()
-    which, seconds = np.full(len(coded.dictionary), -1), np.full(len(coded.dictionary), np.nan)
+    which = np.full(len(coded.dictionary), -1)
+    seconds = np.full(len(coded.dictionary), np.nan)
     for i, format in enumerate(formats):
-        if not len(left := np.flatnonzero(which < 0)):
+        left = np.flatnonzero(which < 0)
+        if not len(left):
             break
         part = coded.dictionary.take(left)
         seconds[left] = _strptime(part, format)
@@ -193,7 +199,8 @@ def date_spellings(texts: pa.Array, days: Sequence[str] = DAY_FORMATS) -> tuple[
 
     They are -1, -1 and NaN for a text that is no date. A time with no zone is taken as UTC.
     """
-    (day, time), seconds = np.full((2, len(texts)), -1), np.full(len(texts), np.nan)
+    (day, time) = np.full((2, len(texts)), -1)
+    seconds = np.full(len(texts), np.nan)
     shape = r"^(\d{1,4}[-/. ]\w{1,9}[-/. ]|\pL{3,9} \d\d?, )\d{1,4}([ T]\d\d?:.{2,30})?$"
     maybe = np.flatnonzero(matches(texts, shape + r"|^\d{4}-\d\d$"))
     parts = pc.extract_regex(texts.take(maybe), r"^(?P<day>.*?)(?P<time>[ T]\d\d?:.*)?$")
@@ -203,7 +210,8 @@ def date_spellings(texts: pa.Array, days: Sequence[str] = DAY_FORMATS) -> tuple[
     days_read, midnight = _first_reading(parts.field("day"), days)
     times_read, later = _first_reading(clock, ["%Y-%m-%d" + format for format in TIME_FORMATS])
     good = (days_read >= 0) & (times_read >= 0)
-    day[maybe[good]], time[maybe[good]] = days_read[good], times_read[good]
+    day[maybe[good]] = days_read[good]
+    time[maybe[good]] = times_read[good]
     seconds[maybe] = midnight + later
     return day, time, seconds
 
@@ -223,6 +231,7 @@ def write_dates(seconds: Floats, format: str) -> list[str]:
     >>> write_dates(np.array([86_400.0]), "%d/%m/%Y %H:%M%z")
     ['02/01/1970 00:00+00:00']
     """
-    format, (distinct, index) = format.replace("%z", "+00:00"), np.unique_inverse(seconds)
+    format = format.replace("%z", "+00:00")
+    (distinct, index) = np.unique_inverse(seconds)
     texts: Any = [(EPOCH + timedelta(seconds=s)).strftime(format) for s in distinct.tolist()]
     return np.array(texts, object)[index].tolist()

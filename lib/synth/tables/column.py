@@ -24,7 +24,8 @@ __all__: list[str] = []
 
 MAX_VALUES = MAX_CATEGORIES - 1  # one code is kept for the empty cell
 FEW = 32  # a range of at most this many numbers gets a bin for each
-HOUR, DAY = 3600, 86_400
+HOUR = 3600
+DAY = 86_400
 
 Kind = Literal["integer", "float", "date", "category", "drop"]
 Weight = Annotated[float, Field(ge=0, allow_inf_nan=False)]
@@ -89,7 +90,8 @@ class Column(BaseModel):
             if any(isinstance(value, list | dict) for value in self.values):
                 raise ValueError("each of its values must be one word or number")
             if "" in self.texts:
-                self.values, self.nullable = [v for v in self.values if cell_text(v).strip()], True
+                self.values = [v for v in self.values if cell_text(v).strip()]
+                self.nullable = True
             if len(set(self.texts)) < len(self.texts):
                 raise ValueError("it lists a value twice")
         if self.kind == "date" and self.format is not None:
@@ -248,8 +250,11 @@ class Column(BaseModel):
 
     def place(self, cells: Cells) -> NDArray[np.int64]:
         """The code of each distinct text, or -1 if it counts as empty."""
-        numbers, listed, edges = self.quantity(cells.texts), self.points, self.edges()
-        words, codes = np.flatnonzero(np.isnan(numbers)), np.full(len(numbers), -1)
+        numbers = self.quantity(cells.texts)
+        listed = self.points
+        edges = self.edges()
+        words = np.flatnonzero(np.isnan(numbers))
+        codes = np.full(len(numbers), -1)
         codes[words] = replace(cells, texts=cells.texts.take(words)).position(self.texts)
         points, first = np.unique(listed, return_index=True)
         points, first = points[~np.isnan(points)], first[~np.isnan(points)]
@@ -271,7 +276,8 @@ class Column(BaseModel):
         self, codes: NDArray, rng: np.random.Generator, base: Floats | None = None
     ) -> pd.Series:
         """A text for each code. A relative column needs each row's `base`, to add its draw to."""
-        edges, start = self.edges(), len(self.texts)
+        edges = self.edges()
+        start = len(self.texts)
         base = np.zeros(len(codes)) if base is None else base
         texts = np.array(self.texts + [""] * (self.size - start), object)[codes]
         numbers = self.centres[codes]
@@ -280,14 +286,17 @@ class Column(BaseModel):
         numbers[fresh] = self._draw(edges[bins], np.diff(edges)[bins], base[fresh], rng)
         if self.relative_to:
             numbers = base + numbers * self.unit
-            fresh, texts[:] = ~np.isnan(numbers), ""
+            fresh = ~np.isnan(numbers)
+            texts[:] = ""
         if fresh.any():
             texts[fresh] = self.write(numbers[fresh])
         return pd.Series(texts, dtype="string[pyarrow]")
 
     def _draw(self, low: Floats, width: Floats, base: Floats, rng: np.random.Generator) -> Floats:
         """A number from each bin, less the `values`: uniform, or by the `hours` and `weekdays`."""
-        numbers, again, listed = low.copy(), np.arange(len(low)), self.points
+        numbers = low.copy()
+        again = np.arange(len(low))
+        listed = self.points
         week = np.outer(self.weekdays or np.ones(7), self.hours or np.ones(24)).ravel()
         timed = bool(self.hours or self.weekdays)
         for _ in range(300 if timed else 20):

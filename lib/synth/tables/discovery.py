@@ -100,7 +100,8 @@ class Discovery:
         }
 
     def _drop(self, name: str, reason: str) -> None:
-        self.schema[name], self.notes[name] = Column(kind="drop"), reason
+        self.schema[name] = Column(kind="drop")
+        self.notes[name] = reason
         for other, column in self.schema.items():
             if column.kind != "drop" and name in (column.relative_to or []):
                 self._drop(other, f"it is relative_to {name!r}, which was dropped")
@@ -165,7 +166,8 @@ class Discovery:
             target=self.target,
         )
         for name, shares in found.items():
-            column, guess = columns[name], self._guesses.get(name)
+            column = columns[name]
+            guess = self._guesses.get(name)
             column.values = values.worth_listing(column, shares)
             self._shares[name] = sum(shares[text] for text in column.values)
             if guess and column.kind == "integer" and (column.points % 1 > 0).any():
@@ -181,7 +183,8 @@ class Discovery:
 
     def _small(self, name: str) -> bool:
         """Whether it seems to hold small whole numbers, or was declared to hold whole ones."""
-        guess, kind = self._guesses.get(name), self.schema[name].kind
+        guess = self._guesses.get(name)
+        kind = self.schema[name].kind
         return guess in ("small", None) and kind in ("integer", "category")
 
     def _unlisted(self, name: str) -> NDArray:
@@ -212,20 +215,24 @@ class Discovery:
             grid = grids.first_edges(column, coarse=coarse, small=self._small(name), yearlike=whole)
             if len(grid) > 1:
                 edges[name] = grid
-            column.bins, column.min, column.max = [], None, None
+            column.bins = []
+            column.min = None
+            column.max = None
         for look in range(5):
             tallies = {name: self._binned(name, numbers[name], edges[name]) for name in edges}
             rho = budget.look(look, sum(load[name] for name in edges))
             answers = self._measure(f"{what}, look {look + 1}", tallies, rho)
             for name, (mass, sigma) in answers.items():
-                column, grid = columns[name], edges.pop(name)
+                column = columns[name]
+                grid = edges.pop(name)
                 mass = mass if column.dated else grids.sure_of_sign(grid, mass, sigma)
                 if look:
                     span = grids.narrowed(mass, sigma)
                 else:
                     span = grids.heavy_span(mass, toll=1.25 * sigma, bar=3.3 * sigma)
                 if span:
-                    mass, grid = mass[span], grid[span.start : span.stop + 1]
+                    mass = mass[span]
+                    grid = grid[span.start : span.stop + 1]
                     most = self.budget.bins(mass.sum())
                     column.bins = [column.end(e) for e in grids.bins(column, grid, mass, most)]
                     if grids.lumped(column, grid, mass, sigma, first=not look):
@@ -270,7 +277,8 @@ class Discovery:
         self._look(changed, "gaps between dates")
         for name, column in changed.items():
             if not column.bins:
-                self.schema[name], self._quantities[name] = plain[name], self.cells[name]
+                self.schema[name] = plain[name]
+                self._quantities[name] = self.cells[name]
                 continue
             self.given[name] = limits[name]
             side = "before" if limits[name].min == 0 else "after"
@@ -295,9 +303,11 @@ class Discovery:
 
     def leftovers(self) -> None:
         """Count the cells that have no code yet: empty, unlisted, or beyond the range found."""
-        tallies, tails = {}, {}
+        tallies = {}
+        tails = {}
         for name, given in self.given.items():
-            column, cells = self.schema[name], self._quantities[name]
+            column = self.schema[name]
+            cells = self._quantities[name]
             if "nullable" in missing(column):
                 blank = cells.position([""]) == 0
                 labels = np.select([blank, column.place(cells) < 0], [0, 1], -1)

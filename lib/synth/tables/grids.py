@@ -16,13 +16,21 @@ __all__: list[str] = []
 
 def heavy_span(noisy: NDArray, *, toll: float, bar: float) -> slice | None:
     """From the first to the last run of counts that sums to `bar`, after a `toll` on each."""
-    first, last, start, total, best = None, 0, 0, 0.0, 0.0
+    first = None
+    last = 0
+    start = 0
+    total = 0.0
+    best = 0.0
     for i, count in enumerate(noisy):
         if total <= 0:
-            start, total, best = i, 0.0, 0.0
+            start = i
+            total = 0.0
+            best = 0.0
         total += count - toll
         if total > max(best, bar):
-            first, last, best = start if first is None else first, i, total
+            first = start if first is None else first
+            last = i
+            best = total
         elif best and total < best - bar:
             total = 0.0
     return None if first is None else slice(first, last + 1)
@@ -84,7 +92,8 @@ def refined(column: Column, edges: Floats, mass: NDArray, sigma: float) -> Float
     mass = np.maximum(mass, 1)
     light = max(2 * sigma, mass.sum() / 100)
     heavy = max(6 * sigma, mass.sum() / 20)
-    kept, gathered = [edges[0]], 0.0
+    kept = [edges[0]]
+    gathered = 0.0
     for i, count in enumerate(mass):
         gathered += count
         if count > light:

@@ -96,7 +96,8 @@ def spell_number(
         needed = max(_last(places, bar, likely if unsure else 0), column.least_decimals)
         column.decimals = max(needed, written)
         if guess and not needed:  # whole numbers, perhaps spelt 123.0
-            column.kind, column.decimals = "integer", written or None
+            column.kind = "integer"
+            column.decimals = written or None
     if column.format is None:
         column.format = spelling.NUMBER_FORMATS[_last(format, 1.2 * bar)]
         if column.kind == "integer" and not column.decimals:

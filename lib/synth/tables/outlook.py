@@ -97,7 +97,9 @@ def outlook(
     asking = {fact: sum(fact in n for n in needs.values()) for fact in ("kind", "values", "bins")}
     ledger = Ledger(epsilon=epsilon, delta=delta, threshold_delta=delta / 2)
     budget = Budget(ledger.rho, max(rows, 1), rows_per_person, len(needs))
-    spent, least_count, least_rows = 0.0, 0, 0
+    spent = 0.0
+    least_count = 0
+    least_rows = 0
     if incomplete := sum(map(bool, needs.values())):
         spent = ledger.rho / 200 + budget.enough("leftovers", incomplete)
     if columns := asking["kind"]:

@@ -43,7 +43,8 @@ def fits(column: Column, bases: list[Column]) -> bool:
 
 def linked(schema: Schema) -> Schema:
     """`schema`, which has all the table's columns, with its relations checked and naming those."""
-    names, result = list(schema), {name: column.model_copy() for name, column in schema.items()}
+    names = list(schema)
+    result = {name: column.model_copy() for name, column in schema.items()}
     for name, column in result.items():
         if column.relative_to and column.kind != "drop":
             column.relative_to = [column_named(names, base) for base in column.relative_to]
@@ -129,7 +130,8 @@ def gaps(schema: Schema, table: Table) -> dict[str, Cells]:
 
 def encode(schema: Schema, table: Table, n_rows: int) -> NDArray[np.int16]:
     """The codes of the columns that are kept. Each row's depend on that row alone."""
-    kept, table = [name for name in schema if schema[name].kind != "drop"], gaps(schema, table)
+    kept = [name for name in schema if schema[name].kind != "drop"]
+    table = gaps(schema, table)
     codes = np.empty((n_rows, len(kept)), np.int16, order="F")
     for j, name in enumerate(kept):
         codes[:, j] = schema[name].encode(table[name])
@@ -151,7 +153,8 @@ def _decode(schema: Schema, codes: NDArray, rng: np.random.Generator) -> pd.Data
         if related:
             table[name] = Cells.of(texts[name])
         if base is not None:  # a format that shows less than its base's can round past a bound
-            edges, gap = column.edges(), _gap(schema, table, name)
+            edges = column.edges()
+            gap = _gap(schema, table, name)
             allowed = np.r_[column.points, edges[:1], edges[-1:] - column.step, np.nan]
             slack = 1e-14 * (np.abs(base) / column.unit + np.abs(gap) + 1)
             broken |= gap < np.fmin.reduce(allowed) - slack

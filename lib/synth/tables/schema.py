@@ -98,7 +98,8 @@ def version(schema: Schema) -> int:
 
 def plain_schema(schema: Schema) -> dict[str, Any]:
     """What `read_schema` reads, in strings, numbers and lists."""
-    columns, rules = {}, []
+    columns = {}
+    rules = []
     for name, column in schema.items():
         facts = column.model_dump(
             exclude_none=True, include={"kind"} if column.kind == "drop" else None

@@ -157,7 +157,8 @@ def read_private(
     """
     reader = _PrivateReader(source, named, encoding, sheet)
     table = reader.read(lambda names: any(names) and check(list(filter(None, names))))
-    warnings, malformed = reader.warnings, reader.malformed
+    warnings = reader.warnings
+    malformed = reader.malformed
     if table.empty:
         raise InputError(f"{reader.source} has no rows below its header.")
     if malformed:

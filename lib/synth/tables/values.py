@@ -71,7 +71,8 @@ def search(
     `n` is the noisy number of rows, and `small` names the columns of small whole numbers.
     """
     shares: dict[str, dict[str, float]] = {name: {} for name in columns}
-    asked, least = list(columns), n
+    asked = list(columns)
+    least = n
     coded = {name for name in columns if columns[name].kind == "category" or name in small}
     for part, enough in zip(ROUNDS, (0.1, 0.97, 1), strict=True):
         searches = {}

@@ -49,7 +49,9 @@ def misspellings(word: str) -> list[str]:
     """
     found = []
     for at in (len(word) // 2, 0):
-        start, letter, rest = word[:at], word[at], word[at + 1 :]
+        start = word[:at]
+        letter = word[at]
+        rest = word[at + 1 :]
         found += [start + rest, start + 2 * letter + rest, start + rest[:1] + letter + rest[1:]]
     found += [word.translate(letters) for letters in LOOK_ALIKES]
     return [other for other in dict.fromkeys(found) if other != word]

@@ -41,7 +41,8 @@ def parts_of_speech(text: Text) -> list[str | None]:
     >>> parts_of_speech(Text("They want to show us a good show."))
     [None, 'v', None, 'v', None, None, 'a', 'n']
     """
-    tokens, places = [], []
+    tokens = []
+    places = []
     for gap, word in zip(text.between(), text.words, strict=False):
         tokens += [*gap.strip()[:1], word]
         places.append(len(tokens) - 1)

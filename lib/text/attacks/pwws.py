@@ -36,7 +36,8 @@ class PWWS(Attack):
         positions = _affordable(victim, candidates, weight)
 
         victim.ask([{i: word} for i in positions for word in candidates[i]])  # in large batches
-        w, H = {}, {}
+        w = {}
+        H = {}
         for i in positions:
             drops = p - victim.ask([{i: word} for word in candidates[i]])[:, victim.label]
             w[i] = candidates[i][drops.argmax()]

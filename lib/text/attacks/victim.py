@@ -219,9 +219,11 @@ class Victim:
         after, new = self._answer(edits)
         kind: Literal["Successful", "Failed", "Skipped"] = "Failed"
         if before != self.label:
-            kind, reason = "Skipped", "abstains already" if before is None else "wrong already"
+            kind = "Skipped"
+            reason = "abstains already" if before is None else "wrong already"
         elif after not in (self.label, None):
-            kind, reason = "Successful", "fooled"
+            kind = "Successful"
+            reason = "fooled"
         elif after is None:
             reason = ABSTAINED
         elif self.starved:

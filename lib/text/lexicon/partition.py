@@ -66,5 +66,6 @@ def _partition(table: SynonymTable, max_size: int) -> SynonymClasses:
         if left is not right and len(left) + len(right) <= max_size:
             linked = sum(len(near[word] & right) for word in left)
             if 2 * linked >= len(left) * len(right):
-                grown.update(dict.fromkeys(merged := left | right, merged))
+                merged = left | right
+                grown.update(dict.fromkeys(merged, merged))
     return SynonymClasses([*whole, *{frozenset(group) for group in grown.values()}])

@@ -21,7 +21,8 @@ __all__: list[str] = []
 
 Ids = NDArray[np.int64]
 
-UNKNOWN, PADDING = 0, -1
+UNKNOWN = 0
+PADDING = -1
 
 
 def pad(rows: Sequence[Ids]) -> Ids:

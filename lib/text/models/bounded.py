@@ -22,7 +22,8 @@ __all__: list[str] = []
 SCHEDULES = {"cnn": (0.8, 2 / 3, 0.0), "bow": (0.66, 0.3, 0.7)}
 #: A guard's worst case must clear a threshold, so it aims this far above 0, with this weight.
 #: Its confident mistakes are what cost accuracy, so its clean loss is not tempered.
-GUARD_LEAD, GUARD_WEIGHT = 1.5, 0.5
+GUARD_LEAD = 1.5
+GUARD_WEIGHT = 0.5
 
 
 def tempered_loss(leads: Tensor, wanted: Tensor, q: float) -> Tensor:
@@ -56,7 +57,9 @@ def train_bounded(
     clean_q = q
     aim = 0.0
     if guarded:
-        weight, clean_q, aim = GUARD_WEIGHT, 0.0, GUARD_LEAD
+        weight = GUARD_WEIGHT
+        clean_q = 0.0
+        aim = GUARD_LEAD
 
     def make(model: WordClassifier, split: list[Text], rng: np.random.Generator) -> Loss:
         finder = SwapFinder(model, table)

@@ -91,8 +91,10 @@ class HuggingFaceClassifier:
 
     def _relabel(self, classes: list[str]) -> None:
         """Rename the columns. The last layer starts afresh if their number changes."""
-        config, old = self.network.config, self.network.state_dict()
-        config.id2label, config.problem_type = dict(enumerate(classes)), None
+        config = self.network.config
+        old = self.network.state_dict()
+        config.id2label = dict(enumerate(classes))
+        config.problem_type = None
         config.label2id = {label: i for i, label in enumerate(classes)}
         if len(classes) != len(self.classes):
             self.network = type(self.network)(config).to(self.network.device)
@@ -117,12 +119,14 @@ class HuggingFaceClassifier:
         `classes` renames the columns first, in order, and may change their number.
         """
         require_count(epochs=epochs, least=0)
-        strings, names = list(texts), [str(label) for label in labels]
+        strings = list(texts)
+        names = [str(label) for label in labels]
         classes = list(classes or self.classes)
         if not strings or len(strings) != len(names) or not set(names) <= set(classes):
             raise InputError(f"Each text needs one label, from {classes[:10]}.")
         targets = torch.tensor(list(map(classes.index, names)), device=self.network.device)
-        rng, n_batches = np.random.default_rng(seed), math.ceil(len(strings) / BATCH_SIZE)
+        rng = np.random.default_rng(seed)
+        n_batches = math.ceil(len(strings) / BATCH_SIZE)
         bar = tqdm(total=epochs * n_batches, desc="Fine-tuning", mininterval=1)
         with torch.random.fork_rng(), bar:
             torch.manual_seed(seed)

@@ -31,7 +31,8 @@ def training_labels(labels: Iterable[object], *, n_texts: int) -> list[str]:
     names = [str(label) for label in labels]
     if n_texts != len(names):
         raise InputError(f"There are {n_texts} texts but {len(names)} labels.")
-    if len(classes := sorted_labels(names)) < 2:
+    classes = sorted_labels(names)
+    if len(classes) < 2:
         raise InputError(
             f"Training needs at least two different labels; these rows have {classes}."
         )

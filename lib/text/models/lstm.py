@@ -45,12 +45,14 @@ class Network(nn.Module):
         differs[:, -1] = True
         first, order = differs.byte().argmax(dim=1).sort(stable=True)
         pooled = self.head.weight.new_empty(len(ids), 128)
-        peak, h, c = pooled.new_full((1, 128), -1.0), *pooled.new_zeros(2, 1, 1, 128)
+        peak = pooled.new_full((1, 128), -1.0)
+        h, c = pooled.new_zeros(2, 1, 1, 128)
         done = 0
         for start, rows in zip(first[::64].tolist(), order.split(64), strict=True):
             if start > done:
                 states, (h, c) = self.lstm(self.embedding(original[None, done:start]), (h, c))
-                peak, done = peak.maximum(states.amax(dim=1)), start
+                peak = peak.maximum(states.amax(dim=1))
+                done = start
             state = h.repeat(1, len(rows), 1), c.repeat(1, len(rows), 1)
             states, _ = self.lstm(self.embedding(ids[rows, start:]), state)
             pooled[rows] = peak.maximum(states.amax(dim=1))

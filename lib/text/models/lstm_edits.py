@@ -33,7 +33,8 @@ def _step(gates: Tensor, h: Tensor, c: Tensor) -> None:
 
 def _pooled(network: Network, original: Tensor, ids: Tensor) -> Tensor:
     """Each unit's maximum over the words, for rows of `ids` that may begin as `original` does."""
-    lstm, length = network.lstm, len(original)
+    lstm = network.lstm
+    length = len(original)
     size = lstm.hidden_size
     # tanh(x) = 2 sigmoid(2x) - 1, so one sigmoid serves all four gates.
     scale = torch.tensor([1.0, 1.0, 2.0, 1.0]).repeat_interleave(size)
@@ -47,20 +48,25 @@ def _pooled(network: Network, original: Tensor, ids: Tensor) -> Tensor:
     order = np.argsort(first, kind="stable")
     pooled = torch.empty(len(ids), size)
     # The state and the maximum so far of `original`, after `done` words.
-    start, done = torch.tensor([0.0, 0.0, -1.0])[:, None, None].repeat(1, 1, size), 0
+    start = torch.tensor([0.0, 0.0, -1.0])[:, None, None].repeat(1, 1, size)
+    done = 0
     for rows in np.array_split(order, -(-len(ids) // BLOCK)):
         # Row 0 is `original`. The others start as it, and leave it at their first edit.
-        state, gates = start.repeat(1, 1 + len(rows), 1), torch.empty(1 + len(rows), 4 * size)
+        state = start.repeat(1, 1 + len(rows), 1)
+        gates = torch.empty(1 + len(rows), 4 * size)
         begun = 1 + np.searchsorted(first[rows], np.arange(length + 1), side="right")
         read = slots[np.append(0, 1 + rows)].T.contiguous()
-        n, last = 0, first[rows[-1]]
+        n = 0
+        last = first[rows[-1]]
         for t in range(done, length + 1):
             if t == last:
-                start, done = state[:, :1].clone(), t
+                start = state[:, :1].clone()
+                done = t
             if begun[t] > n:
                 state[:, max(n, 1) : begun[t]] = state[:, :1]
                 n = begun[t]
-                (h, c, peak), now = state[:, :n], gates[:n]
+                (h, c, peak) = state[:, :n]
+                now = gates[:n]
             if t < length:
                 torch.index_select(inputs, 0, read[t, :n], out=now)
                 _step(now.addmm_(h, w_state), h, c)

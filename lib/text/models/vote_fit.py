@@ -21,14 +21,18 @@ from lib.text.words import Text
 __all__: list[str] = []
 
 # The constants were chosen on rows held out of training sets, and serve every data set.
-BATCH, STEPS, RATE = 512, 200, 0.03
+BATCH = 512
+STEPS = 200
+RATE = 0.03
 #: The chance that training hides a word of a text.
 DROPOUT = 0.1
 #: A word that n texts hold loses its own points, for a step, with chance FORGET / (FORGET + n).
 #: So spelling and vectors learn to vote for rare words, and no film's cast is learnt by heart.
 FORGET = 10
-#: The weight of a piece beside a whole word's, and of the clean loss beside the worst case's.
-PIECE, CLEAN = 0.12, 0.4
+#: The weight of a piece beside a whole word's.
+PIECE = 0.12
+#: The weight of the clean loss beside the worst case's.
+CLEAN = 0.4
 #: The temperature, in votes, over the square root of the mean number of words.
 WARMTH = 1 / 3
 

@@ -65,10 +65,13 @@ class Discovery:
     def __init__(self, cells: Mapping[str, Cells], schema: Schema, curator: Curator) -> None:
         if version(schema) > 1:
             raise InputError("The journal is older than this schema's keys, so it cannot resume.")
-        self.cells, self.curator, self.budget = cells, curator, curator.ledger.rho_left
+        self.cells = cells
+        self.curator = curator
+        self.budget = curator.ledger.rho_left
         self.schema = {name: column.model_copy() for name, column in schema.items()}
         self.notes: dict[str, str] = {}
-        self.n, self.bar = 0.0, 0  # the noisy row count, and the count that a value needed
+        self.n = 0.0  # the noisy row count
+        self.bar = 0  # the count that a value needed
         self._guessed: set[str] = set()
         self._empty: set[str] = set()
 
@@ -94,7 +97,8 @@ class Discovery:
         return dict(zip(histograms, parts, strict=True)), max(sigma, 1.0)
 
     def _drop(self, name: str, reason: str) -> None:
-        self.schema[name], self.notes[name] = Column(kind="drop"), reason
+        self.schema[name] = Column(kind="drop")
+        self.notes[name] = reason
 
     def run(self, n_rows: int) -> Schema:
         if any(map(missing, self.schema.values())):
@@ -120,7 +124,8 @@ class Discovery:
             counts[name] = _count(cells, labels, 4)
         noisy, sigma = self._measure("kinds", counts, noise=0.025, share=0.05)
         for name, (words, numbers, dates, empty) in noisy.items():
-            column, most = self.schema[name], max(numbers, dates)
+            column = self.schema[name]
+            most = max(numbers, dates)
             column.kind = "category"
             if most > max(2 * sigma, min(words, 4 * sigma + words / 4)):
                 column.kind = "date" if dates > numbers else "float"
@@ -163,7 +168,8 @@ class Discovery:
                 guessed = name in self._guessed
                 column.decimals = max(last(places, 0 if guessed else 2, 4), column.least_decimals)
                 if guessed and not column.decimals:
-                    column.kind, column.decimals = "integer", None
+                    column.kind = "integer"
+                    column.decimals = None
             if column.format is None:
                 column.format = spelling.NUMBER_FORMATS[last(noisy[name, "format"], 0, 5.5)]
                 if column.kind == "integer":
@@ -182,7 +188,8 @@ class Discovery:
             skip=int(self.n // 5000),
         )
         for name, counts in found.items():
-            column, texts = self.schema[name], list(counts)
+            column = self.schema[name]
+            texts = list(counts)
             if column.kind == "category":
                 column.values = texts[:MAX_VALUES]
                 if not texts and name in self._empty:
@@ -211,14 +218,17 @@ class Discovery:
             return
         rho = self._rho(len(columns), noise=0.002, share=0.08)
         coarse = self.n < 14 * self.curator.sigma(rho=rho, sensitivity=math.sqrt(len(columns)))
-        edges, numbers = {}, {}
+        edges = {}
+        numbers = {}
         for name, column in columns.items():
             listed = column.points[~np.isnan(column.points)]
             if len(grid := first_edges(column, coarse=coarse, small=False, yearlike=True)) > 1:
                 edges[name] = grid
             numbers[name] = column.read(self.cells[name].texts)
             numbers[name][np.isin(numbers[name], listed)] = np.nan
-            column.bins, column.min, column.max = [], None, None
+            column.bins = []
+            column.min = None
+            column.max = None
         for look, share in enumerate((0.08, 0.06, 0.03, 0.03)):
             counts = {}
             for name, grid in edges.items():
@@ -230,10 +240,12 @@ class Discovery:
                 f"ranges, look {look + 1}", counts, noise=0.002, share=share
             )
             for name, mass in noisy.items():
-                column, grid = columns[name], edges.pop(name)
+                column = columns[name]
+                grid = edges.pop(name)
                 toll, bar = (0.6, 4) if look else (1.25, 3 if coarse else 3.5)
                 if span := heavy_span(mass, toll=toll * sigma, bar=bar * sigma):
-                    mass, grid = mass[span], grid[span.start : span.stop + 1]
+                    mass = mass[span]
+                    grid = grid[span.start : span.stop + 1]
                     lumped = mass.max() > max(mass.sum() / 4, 4 * sigma)
                     rich = look < 2 and mass.sum() > 100 * sigma
                     bins = grids.refined(column, grid, mass, sigma, last=True)

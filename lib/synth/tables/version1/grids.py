@@ -14,7 +14,8 @@ def refined(column: Column, edges: Floats, mass: NDArray, sigma: float, last: bo
     mass = np.maximum(mass, 1)
     light = max(2 * sigma, mass.sum() / 100)
     heavy = max(6 * sigma, mass.sum() / 12) * (1.5 if last else 1)
-    kept, gathered = [edges[0]], 0.0
+    kept = [edges[0]]
+    gathered = 0.0
     for i, count in enumerate(mass):
         gathered += count
         outer = i in (0, len(mass) - 1) and not last  # halve the ends, to find where they are
@@ -38,7 +39,8 @@ def trimmed(column: Column, edges: Floats) -> Floats:
     """The outer bins cut short. They hold a thin tail, which a uniform draw would exaggerate."""
     if len(edges) < 6:
         return edges
-    inner, least = edges[1:-1], (edges[-2] - edges[1]) / 3
+    inner = edges[1:-1]
+    least = (edges[-2] - edges[1]) / 3
     low = max(edges[0], inner[0] - max(2 * (inner[1] - inner[0]), least))
     high = min(edges[-1], inner[-1] + max(2 * (inner[-1] - inner[-2]), least))
     return np.unique(column.snap([low, *inner, high]))

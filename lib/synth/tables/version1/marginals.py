@@ -32,8 +32,12 @@ class Fit(descent.Fit):
 
 
 def fit_marginals(task: Task) -> Mixture:
-    codes, sizes, curator, target = task.codes, task.sizes, task.curator, task.target
-    ledger, rng = curator.ledger, curator.rng
+    codes = task.codes
+    sizes = task.sizes
+    curator = task.curator
+    target = task.target
+    ledger = curator.ledger
+    rng = curator.rng
     count = counter(codes, [View.whole(j, size) for j, size in enumerate(sizes)])
     tables: dict[Columns, Measurement] = {}
 
@@ -66,7 +70,8 @@ def fit_marginals(task: Task) -> Mixture:
     model = Mixture([share[:, None] for share in shares], n)
     for _ in range(rounds):
         pairs = _affordable(list(combinations(varied, 2)), sizes, rng, cells=3_000_000)
-        options, chosen = pairs + triples, 0
+        options = pairs + triples
+        chosen = 0
         if choosing:
             options += [(j,) for j in varied]
             favour = [3 if target is None or target in columns else 2 for columns in options]
