@@ -30,6 +30,8 @@ TESTS = {
     "lib/text/models/thresholds.py": ["tests/text/models/test_thresholds.py"],
     "lib/text": [f"tests/text/test_{name}.py" for name in TEXT],
     "lib/synth/moments.py": ["tests/synth/test_moments.py"],
+    "lib/synth/tables/tallies.py": ["tests/synth/tables/test_tallies.py"],
+    "lib/synth/marginals.py": ["tests/synth/test_marginals.py"],
     "lib/runs/journal.py": ["tests/synth/test_curator.py"],
     "lib/synth": ["tests/synth/test_curator.py"],
 }

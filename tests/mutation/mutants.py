@@ -38,6 +38,8 @@ SCOPE = {
     "lib/synth/curator.py": "_HEADER",
     "lib/runs/journal.py": "read_journal",
     "lib/synth/moments.py": "",
+    "lib/synth/tables/tallies.py": "Tally.* Search.*",
+    "lib/synth/marginals.py": "MAX_* Plan.*",
 }
 
 OPPOSITES = {"min": "max", "minimum": "maximum", "argmin": "argmax", "floor": "ceil", "any": "all"}

@@ -3,6 +3,7 @@ from itertools import product
 
 import numpy as np
 import pytest
+from scipy import stats
 
 from lib.dp import Ledger
 from lib.errors import InputError
@@ -170,3 +171,20 @@ def test_a_wrong_call_is_refused_before_anything_is_spent(codes, sizes, target):
     with pytest.raises(InputError):
         fit_marginals(codes, sizes, asked := curator(), target=target)
     assert not asked.ledger.entries
+
+
+def test_the_limits_themselves_are_allowed_and_the_planner_hears_of_the_target():
+    def planner(sizes, *, target, **public):
+        raise StopIteration(target)
+
+    sizes = [MAX_CATEGORIES] * MAX_COLUMNS
+    with pytest.raises(StopIteration, match="3"):
+        fit_marginals(uniform(2, sizes), sizes, curator(), planner=planner, target=3)
+    with pytest.raises(InputError, match="categories"):
+        fit_marginals(uniform(2, [2, 2]), [2, MAX_CATEGORIES + 1], curator())
+
+
+def test_misfit_discounts_the_mean_size_of_the_noise():
+    counts = np.full(50, 10_000)
+    mean_error = stats.halfnorm.mean(scale=30)
+    assert misfit(counts, counts.astype(float), sigma=30) == -round(50 * mean_error)
