@@ -7,6 +7,7 @@ from pathlib import Path
 from pybtex.database import parse_file
 
 from book import findings
+from lib.runs.results import read_result
 from lib.synth import methods as table_methods
 from lib.text import methods as text_methods
 
@@ -52,6 +53,9 @@ def test_the_readme_gives_the_recorded_figures():
         "exponential-broken"  # it gives the accuracy under that attack instead
     ]
     assert f"leaves it {findings.defence('exponential')['attacked_common']} right of 100" in readme
+    breaks = read_result("worddp_breaks").set_index(["data", "L", "epsilon"])
+    broken, claims = breaks.loc[("ag_news", 9, 0.4), ["broken", "claims"]].astype(int)
+    assert f"9 swaps break {broken} of {claims}" in readme
 
 
 def test_the_picture_shows_the_recorded_runs(tmp_path):
