@@ -107,3 +107,13 @@ def test_a_killed_run_resumes_to_the_same_rows():
     for name in ("rows.csv", "rows.jsonl", "covered_synonyms.json"):
         assert Path("killed", name).read_bytes() == Path("whole", name).read_bytes()
     assert "What is not guaranteed" in Path("killed/report.html").read_text()
+
+
+def test_output_that_nobody_reads_ends_the_command_in_one_line():
+    unread, output = os.pipe()
+    os.close(unread)
+    command = [sys.executable, "-u", DPBOOK, "list"]
+    ended = subprocess.run(command, stdout=output, stderr=subprocess.PIPE, text=True)
+    os.close(output)
+    assert ended.returncode == 141
+    assert ended.stderr == "dpbook: stopped, as nothing reads its output any more.\n"
