@@ -74,6 +74,7 @@ def main(argv: Sequence[str] | None = None) -> int:
                     print(f"{'':35}{line}")
         else:
             parser.print_help()
+        sys.stdout.flush()
     except InputError as error:
         print(f"dpbook: {error}", file=sys.stderr)
         return 2

@@ -12,17 +12,10 @@ from lib.runs.files import read_json, write_json
 
 __all__: list[str] = []
 
-#: What using an entry or an array raises, if it is missing or of the wrong kind. A full disk is not
-#: among them: opening a noise may write to the cache.
-DAMAGE = (
-    LookupError,
-    TypeError,
-    ValueError,
-    AttributeError,
-    RuntimeError,
-    FileNotFoundError,
-    SafetensorError,
-)
+#: What using an entry raises, if it is missing or of the wrong kind.
+_BAD_ENTRY = LookupError, TypeError, AttributeError
+#: The same for a model, with its file of arrays.
+DAMAGE = (*_BAD_ENTRY, ValueError, RuntimeError, OSError, SafetensorError)
 
 
 class Format(NamedTuple):
@@ -49,14 +42,16 @@ class Format(NamedTuple):
         return content
 
     @contextmanager
-    def opened(self, path: str | Path, *, called: str = "") -> Iterator[dict[str, Any]]:
-        """The file's content, for a block that fails only if the file is damaged."""
+    def opened(self, path: str | Path, *, model: bool = False) -> Iterator[dict[str, Any]]:
+        """The file's content, for a block that uses it and, for a `model`, the arrays beside it."""
         content = self.read(path)
+        errors = DAMAGE if model else _BAD_ENTRY
         try:
             yield content
-        except DAMAGE as error:
+        except errors as error:
+            what = f"The model in {Path(path).parent}" if model else path
             reason = f"it lacks {error}" if isinstance(error, KeyError) else str(error)
-            raise InputError(f"{called or path} is damaged: {' '.join(reason.split())}") from None
+            raise InputError(f"{what} is damaged: {' '.join(reason.split())}") from None
 
 
 def write_weights(path: Path, weights: bytes, *, about: str) -> None:

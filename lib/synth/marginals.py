@@ -23,7 +23,11 @@ MAX_CATEGORIES = 256
 
 
 class Plan(Protocol):
-    """All the tuning of the method. A table is given by its axes, which number the `views`."""
+    """All the tuning of the method. A table is given by its axes, which number the `views`.
+
+    `thm-marginals` needs a bounded number of rounds, integer handicaps, views that send every code
+    of their column to one of their groups, and expected counts that `misfit` takes.
+    """
 
     views: list[View]
 
@@ -46,6 +50,8 @@ def misfit(counts: NDArray, expected: NDArray, *, sigma: float) -> int:
     >>> misfit(np.array([90, 10, 0]), np.array([50.0, 49.0, 1.0]), sigma=10)
     63
     """
+    if expected.shape != counts.shape or not np.abs(expected).sum() < 2**52:
+        raise InputError("The expected counts must have the table's shape, and total under 2^52.")
     noise = np.minimum(expected, math.sqrt(2 / math.pi) * sigma).sum()
     return int(np.abs(counts - np.rint(expected).astype(np.int64)).sum()) - round(float(noise))
 

@@ -143,5 +143,5 @@ class SaferNoise:
         with _FORMAT.opened(path) as content:
             noise = cls(table_from_json(content["synonyms"]), set_size=content["set_size"])
             if noise.fingerprint() != content["sets"]:
-                raise InputError("its table does not give the sets that it names.")
+                raise InputError(f"{path} is damaged: its table does not give the sets it names.")
         return noise

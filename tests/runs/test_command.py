@@ -112,8 +112,7 @@ def test_a_killed_run_resumes_to_the_same_rows():
 def test_output_that_nobody_reads_ends_the_command_in_one_line():
     unread, output = os.pipe()
     os.close(unread)
-    command = [sys.executable, "-u", DPBOOK, "list"]
-    ended = subprocess.run(command, stdout=output, stderr=subprocess.PIPE, text=True)
+    ended = subprocess.run([DPBOOK, "list"], stdout=output, stderr=subprocess.PIPE, text=True)
     os.close(output)
     assert ended.returncode == 141
     assert ended.stderr == "dpbook: stopped, as nothing reads its output any more.\n"

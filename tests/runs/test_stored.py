@@ -1,6 +1,7 @@
 import errno
 
 import pytest
+from safetensors.numpy import load_file
 
 from lib.errors import InputError
 from lib.runs.stored import Format, write_weights
@@ -24,6 +25,8 @@ def test_a_missing_entry_is_damage_and_a_full_disk_is_not(tmp_path):
         c["a"]
     with pytest.raises(OSError, match="full"), Format("toy").opened(path):
         raise OSError(errno.ENOSPC, "full")
+    with pytest.raises(InputError, match="model in"), Format("toy").opened(path, model=True):
+        load_file(tmp_path)
 
 
 def test_new_weights_never_lie_beside_an_old_description(tmp_path):

@@ -188,3 +188,12 @@ def test_misfit_discounts_the_mean_size_of_the_noise():
     counts = np.full(50, 10_000)
     mean_error = stats.halfnorm.mean(scale=30)
     assert misfit(counts, counts.astype(float), sigma=30) == -round(50 * mean_error)
+
+
+@pytest.mark.parametrize(
+    "expected", [[[1.0], [1.0]], [1, np.inf], [1, np.nan], [2.0**51, -(2.0**51)]]
+)
+def test_misfit_refuses_expected_counts_that_would_stretch_its_sensitivity(expected):
+    with pytest.raises(InputError, match="expected counts"):
+        misfit(np.array([1, 1]), np.array(expected), sigma=1)
+    assert misfit(np.array([1]), np.array([2.0**52 - 1]), sigma=0) == 2**52 - 2

@@ -1,6 +1,6 @@
 """The tuning of `marginals`: which tables to offer, what to spend on each, and how to fit them.
 
-Nothing here sees a private row, so `thm-marginals` holds whatever this file decides.
+Nothing here sees a private row, so `thm-marginals` holds for any tuning that stays a `Plan`.
 """
 
 import math

@@ -148,7 +148,7 @@ class WordClassifier:
         """Read what `save` wrote."""
         folder = Path(folder)
         stored = Format(f"dpbook-{cls.kind}")
-        with stored.opened(folder / "model.json", called=f"The model in {folder}") as about:
+        with stored.opened(folder / "model.json", model=True) as about:
             options = {key: about[key] for key in ("window", "n_common", "pairs") if key in about}
             model = cls(about["vocabulary"], about["classes"], **options)
             weights = safetensors.torch.load_file(folder / "weights.safetensors")

@@ -67,7 +67,7 @@ class Imported:
     def expect(self, texts: list[str], found: Scores) -> None:
         """From now on, each call must give as many scores as `found`, and each worker the same."""
         self.expected = texts, found, self.fingerprint()
-        self.n_scores = found.shape[1]
+        self.dpbook_n_scores = found.shape[1]
 
     def __call__(self, texts: Any) -> Any:
         try:
@@ -85,7 +85,7 @@ class Imported:
         self.__name__, self.expected = state
         if self.expected:
             texts, wanted, code = self.expected
-            self.n_scores = wanted.shape[1]
+            self.dpbook_n_scores = wanted.shape[1]
             if code != self.fingerprint() or np.abs(scores(self, texts) - wanted).max() > 1e-4:
                 raise InputError(
                     f"The model {self.__name__} is another model on a worker. Its file must give "

@@ -97,7 +97,7 @@ class VoteModel(VoteClassifier):
     def load(cls, folder: str | Path) -> Self:
         """Read what `save` wrote."""
         folder = Path(folder)
-        with _FORMAT.opened(folder / "model.json", called=f"The model in {folder}") as about:
+        with _FORMAT.opened(folder / "model.json", model=True) as about:
             weights = safetensors.numpy.load_file(folder / "weights.safetensors")
             parts = about["names"], weights["table"], about["classes"], weights["bias"].tolist()
             return cls(*parts, temperature=about["temperature"])
