@@ -98,12 +98,12 @@ def label_heights(monkeypatch):
     heights, png = [], Plot.png
 
     def measured(plot):
-        image = png(plot)
+        image = png.func(plot)
         points = min(text.get_fontsize() for text in plot.figure.findobj(Text) if text.get_text())
         heights.append(points / 72 / plot.figure.get_figwidth())
         return image
 
-    monkeypatch.setattr(Plot, "png", measured)
+    monkeypatch.setattr(Plot, "png", property(measured))
     return heights
 
 
