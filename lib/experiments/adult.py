@@ -94,8 +94,8 @@ def score(synthetic: pd.DataFrame, *, train: pd.DataFrame, test: pd.DataFrame) -
         table = codes(rows[list(train)]).assign(**{name: rows[name].to_numpy() for name in BINS})
         return table.drop(columns="income"), table["income"]
 
-    (x, y) = features(synthetic)
-    (x_test, y_test) = features(test)
+    x, y = features(synthetic)
+    x_test, y_test = features(test)
     if y.value_counts().reindex([0, 1], fill_value=0).min() < 2:  # too few of a class to fit
         chances = np.full(len(test), y.mean())
     else:

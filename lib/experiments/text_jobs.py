@@ -52,7 +52,7 @@ def run_job(name: str, **given: Any) -> Run:
 def attack_line(run: Run) -> dict[str, float]:
     """A row of a results table: of `n` texts, how many are right before and after the attack."""
     summary = run.summary
-    n = run.summary["n_rows"]
+    n = summary["n_rows"]
     counts = {"n": n, "clean": n - summary["result_types"]["Skipped"]}
     counts["attacked"] = summary["result_types"]["Failed"]
     return counts | {name: summary[name] for name in ("mean_swaps", "mean_queries")}

@@ -60,7 +60,7 @@ def scores(model: Model, texts: list[str] | Copies) -> Scores:
         ) from None
     if rows.ndim != 2 or len(rows) != len(texts) or rows.shape[1] < 2:
         raise InputError(f"The model {name} must return {wanted}; it gave shape {rows.shape}.")
-    usual = getattr(model, "dpbook_n_scores", rows.shape[1])
+    usual = getattr(model, "dpbook_n_scores", None) or rows.shape[1]
     if rows.shape[1] != usual:
         raise InputError(f"The model {name} returned {rows.shape[1]} scores, not {usual}.")
     # The maximum is NaN if any entry is. A log-probability of minus infinity is fine.

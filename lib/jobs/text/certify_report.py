@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from lib.dp import clopper_pearson_interval
+from lib.jobs.shares import INTERVAL_ALPHA
 from lib.jobs.text import findings
 from lib.jobs.text.certify import CertifyJob
 from lib.jobs.text.findings import described
@@ -122,7 +123,8 @@ def _least_class_total(summary: Summary) -> float:
     """The sum of each class's least plausible certified accuracy. A constant answer's is 1."""
     classes = pd.DataFrame(summary["per_class"].values(), columns=["n_rows", "certified_accuracy"])
     counts = (classes["n_rows"] * classes["certified_accuracy"]).round()
-    return float(np.sum(clopper_pearson_interval(counts, n=classes["n_rows"], alpha=0.05)[0]))
+    lows, _ = clopper_pearson_interval(counts, n=classes["n_rows"], alpha=INTERVAL_ALPHA)
+    return float(np.sum(lows))
 
 
 def _verdict(job: CertifyJob, summary: Summary) -> Verdict:

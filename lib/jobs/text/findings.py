@@ -8,7 +8,7 @@ import pandas as pd
 
 from lib.dp import clopper_pearson_interval
 from lib.errors import BelowFloor
-from lib.jobs.shares import share
+from lib.jobs.shares import INTERVAL_ALPHA, share
 from lib.jobs.text.job import TextJob
 from lib.runs.report import Plot, Report, Summary, Verdict, counted, new_axes
 
@@ -90,7 +90,7 @@ def share_plot(shares: Sequence[float], summary: Summary, caption: str, *, x: st
     n = summary["n_rows"]
     swaps = np.arange(len(shares))
     figure, axes = new_axes(x=x, y=y)
-    band = clopper_pearson_interval((np.array(shares) * n).round(), n=n, alpha=0.05)
+    band = clopper_pearson_interval((np.array(shares) * n).round(), n=n, alpha=INTERVAL_ALPHA)
     axes.plot(swaps, shares, marker="o" if len(swaps) <= 30 else None, markersize=4)
     axes.fill_between(swaps, *band, color="#0072B2", alpha=0.2, linewidth=0, label="95% interval")
     axes.axhline(summary["majority_baseline"], color="grey", ls=":", label="one constant answer")

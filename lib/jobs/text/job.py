@@ -63,7 +63,7 @@ class TextJob(Generic[Settings]):
 
     def claim(self, job: str, outputs: Sequence[str] = (), **contents: str | None) -> None:
         inputs = self.inputs
-        check = self.inputs.spot_check
+        check = inputs.spot_check
         identity = {k: v for k, v in vars(self.settings).items() if k not in _NOT_IDENTITY}
         identity |= contents | {
             "job": job,

@@ -199,7 +199,7 @@ def date_spellings(texts: pa.Array, days: Sequence[str] = DAY_FORMATS) -> tuple[
 
     They are -1, -1 and NaN for a text that is no date. A time with no zone is taken as UTC.
     """
-    (day, time) = np.full((2, len(texts)), -1)
+    day, time = np.full((2, len(texts)), -1)
     seconds = np.full(len(texts), np.nan)
     shape = r"^(\d{1,4}[-/. ]\w{1,9}[-/. ]|\pL{3,9} \d\d?, )\d{1,4}([ T]\d\d?:.{2,30})?$"
     maybe = np.flatnonzero(matches(texts, shape + r"|^\d{4}-\d\d$"))
@@ -232,6 +232,6 @@ def write_dates(seconds: Floats, format: str) -> list[str]:
     ['02/01/1970 00:00+00:00']
     """
     format = format.replace("%z", "+00:00")
-    (distinct, index) = np.unique_inverse(seconds)
+    distinct, index = np.unique_inverse(seconds)
     texts: Any = [(EPOCH + timedelta(seconds=s)).strftime(format) for s in distinct.tolist()]
     return np.array(texts, object)[index].tolist()

@@ -102,6 +102,20 @@ class OutOfQueries(Exception):
     """Ends a search."""
 
 
+def edited_copies(text: Text, many: Sequence[Edits]) -> Copies:
+    """A copy of `text` for each set of edits, without writing the strings out."""
+    positions = sorted({i for edits in many for i in edits})
+    column = {i: j for j, i in enumerate(positions)}
+    words = [text.words[i] for i in positions]
+    choices = np.tile(np.arange(len(positions)), (len(many), 1))
+    for row, edits in enumerate(many):
+        for i, word in edits.items():
+            choices[row, column[i]] = len(words)
+            like = text.words[i]
+            words.append(word if word == UNKNOWN_WORD else match_case(word, like=like))
+    return Copies(text, positions, words, choices)
+
+
 class Victim:
     """All that a search may do with a classifier. It cannot overspend either budget."""
 
@@ -143,20 +157,8 @@ class Victim:
         if label >= len(self._answer({})[1]):
             raise InputError(f"label is {label}, but the model has no such column.")
 
-    def _copies(self, many: Sequence[Edits]) -> Copies:
-        positions = sorted({i for edits in many for i in edits})
-        column = {i: j for j, i in enumerate(positions)}
-        words = [self.text.words[i] for i in positions]
-        choices = np.tile(np.arange(len(positions)), (len(many), 1))
-        for row, edits in enumerate(many):
-            for i, word in edits.items():
-                choices[row, column[i]] = len(words)
-                like = self.text.words[i]
-                words.append(word if word == UNKNOWN_WORD else match_case(word, like=like))
-        return Copies(self.text, positions, words, choices)
-
     def _score(self, many: Sequence[Edits]) -> Scores:
-        copies = self._copies(many)
+        copies = edited_copies(self.text, many)
         if isinstance(self._guide, Randomised):
             return self._guide.estimate(copies.strings(), seed=self._seed)
         readable = copies.word_for_word or isinstance(self._guide, FixedDraws)

@@ -67,7 +67,11 @@ class Imported:
     def expect(self, texts: list[str], found: Scores) -> None:
         """From now on, each call must give as many scores as `found`, and each worker the same."""
         self.expected = texts, found, self.fingerprint()
-        self.dpbook_n_scores = found.shape[1]
+
+    @property
+    def dpbook_n_scores(self) -> int | None:
+        """How many scores `scores` demands for a text. No user's own model has this name."""
+        return self.expected[1].shape[1] if self.expected else None
 
     def __call__(self, texts: Any) -> Any:
         try:
@@ -85,7 +89,6 @@ class Imported:
         self.__name__, self.expected = state
         if self.expected:
             texts, wanted, code = self.expected
-            self.dpbook_n_scores = wanted.shape[1]
             if code != self.fingerprint() or np.abs(scores(self, texts) - wanted).max() > 1e-4:
                 raise InputError(
                     f"The model {self.__name__} is another model on a worker. Its file must give "

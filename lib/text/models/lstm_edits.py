@@ -65,7 +65,7 @@ def _pooled(network: Network, original: Tensor, ids: Tensor) -> Tensor:
             if begun[t] > n:
                 state[:, max(n, 1) : begun[t]] = state[:, :1]
                 n = begun[t]
-                (h, c, peak) = state[:, :n]
+                h, c, peak = state[:, :n]
                 now = gates[:n]
             if t < length:
                 torch.index_select(inputs, 0, read[t, :n], out=now)
