@@ -15,7 +15,7 @@ from tqdm import tqdm
 
 from lib.errors import InputError
 from lib.runs.files import write_json, write_text
-from lib.runs.formats import spreadsheet_safe
+from lib.runs.printable import spreadsheet_safe
 from lib.runs.stored import Format
 
 __all__: list[str] = []
@@ -32,7 +32,7 @@ REPORT_EVERY = 30
 
 def _cell(value: object) -> object:
     listed = isinstance(value, list)
-    return json.dumps(value, ensure_ascii=False) if listed else spreadsheet_safe(value)
+    return spreadsheet_safe(json.dumps(value, ensure_ascii=False) if listed else value)
 
 
 def csv_lines(rows: Iterable[Iterable[object]]) -> str:

@@ -1,7 +1,6 @@
 """Values as text and text as rows. What a cell becomes never depends on another cell."""
 
 import csv
-import re
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -130,13 +129,3 @@ def column_texts(column: pd.Series) -> pa.Array:
             chunked = isinstance(values, pa.ChunkedArray)
             return arrow_texts(values.combine_chunks() if chunked else values)
     return pa.array(map(cell_text, column.array), pa.large_string())
-
-
-def spreadsheet_safe(value: object) -> object:
-    """Put an apostrophe before text that a spreadsheet would run as a formula.
-
-    >>> spreadsheet_safe("=SUM(A1:A9)"), spreadsheet_safe("-1")
-    ("'=SUM(A1:A9)", '-1')
-    """
-    runs = isinstance(value, str) and re.match(r"[\t\r]|\s*[-=+@]", value)
-    return f"'{value}" if runs and not re.fullmatch(r"[-+]\d+(\.\d+)?", str(value)) else value

@@ -5,7 +5,6 @@ import pandas as pd
 import pytest
 
 from lib.errors import InputError
-from lib.runs.formats import spreadsheet_safe
 from lib.runs.tables import read_rows, read_table
 
 ROWS = [['Good, and; "naïve"', "1"], ["NA", "0"], ["two\nlines", ""], ["00501", "1"]]
@@ -93,12 +92,6 @@ def test_a_bad_file_gets_its_cause(tmp_path, name, content, cause):
     (path := tmp_path / name).write_text(content)
     with pytest.raises(InputError, match=cause):
         read(path)
-
-
-def test_formulas_are_escaped():
-    for text in ("=1+1", "+cmd", "-2+3", "@SUM(A1)", "\tx", " =1"):
-        assert spreadsheet_safe(text) == "'" + text
-    assert [spreadsheet_safe(value) for value in ("a=b", "-1.5", -1, "")] == ["a=b", "-1.5", -1, ""]
 
 
 @pytest.mark.parametrize(

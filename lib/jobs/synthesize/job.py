@@ -18,7 +18,7 @@ from lib.jobs.synthesize.settings import Settings
 from lib.runs.cache import digest
 from lib.runs.files import write_text
 from lib.runs.folder import RunFolder, pinned, stored_identity
-from lib.runs.formats import spreadsheet_safe
+from lib.runs.printable import spreadsheet_safe
 from lib.runs.stored import Format
 from lib.runs.tables import columns_like
 from lib.synth.curator import stream
