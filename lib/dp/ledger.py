@@ -15,6 +15,7 @@ from lib.dp.accounting import (
     conversion_cost,
     epsilon_to_zcdp,
     least_noise,
+    rdp_to_epsilon,
     zcdp_to_epsilon,
 )
 from lib.dp.checks import number, whole
@@ -52,6 +53,7 @@ class Ledger:
         cost = conversion_cost(_ZCDP_ORDERS, delta=self._conversion_delta)
         self.order = float(_ZCDP_ORDERS[np.argmin(self.rho * _ZCDP_ORDERS + cost)])
         self.entries: list[Entry] = []
+        self._dpsgd = False
 
     @property
     def rho_spent(self) -> float:
@@ -75,10 +77,33 @@ class Ledger:
         """All of `delta`, once anything is spent: the answers may decide which thresholds run."""
         return self.delta if self.entries else 0.0
 
+    def epsilon_at(self, delta: float, *, dpsgd: bool = False) -> float | None:
+        """An epsilon for which the whole budget is (epsilon, `delta`)-DP (`cor-other-delta`).
+
+        A bound. It is None if the thresholds alone may take all of `delta`. DP-SGD is accounted
+        for at the ledger's order only, which gives a larger epsilon. If the answers could have led
+        to `spend_dpsgd` and did not, pass `dpsgd`: a guarantee covers every course of a run.
+
+        >>> ledger = Ledger(epsilon=1, delta=1e-6, threshold_delta=9e-10)
+        >>> round(ledger.epsilon_at(1e-9), 2), ledger.epsilon_at(1e-10)
+        (1.37, None)
+        """
+        delta = number("delta", delta, "(0, 1)")
+        left = delta - self.threshold_delta * (1 + 2 * _SLACK)
+        if left <= 0:
+            return None
+        rho = self.rho * (1 + 2 * _SLACK)
+        if dpsgd or self._dpsgd:
+            epsilon = rdp_to_epsilon(rho * self.order, orders=self.order, delta=left)
+        else:
+            epsilon = zcdp_to_epsilon(rho, delta=left)
+        return min(epsilon, self.epsilon) if delta >= self.delta else epsilon
+
     def spend(self, what: str, *, rho: float, delta: float = 0.0) -> None:
         """Charge a step that costs (`rho`, `delta`) (`def-step-cost`), or raise and charge nothing.
 
-        A `rho`-zCDP step costs (`rho`, 0). Call this before the step runs.
+        The cost must hold at every order, as (`rho`, 0) does for a `rho`-zCDP step. Call this
+        before the step runs.
         """
         rho = number("rho", rho, "[0, inf)")
         delta = number("delta", delta, "[0, 1)")
@@ -110,4 +135,5 @@ class Ledger:
         if left <= self.rho * _SLACK or noise is None:
             raise ValueError(f"{what} would overspend: only rho {left:g} is left")
         self.spend(what, rho=left)
+        self._dpsgd = True
         return noise

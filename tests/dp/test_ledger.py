@@ -115,3 +115,37 @@ def test_the_slack_is_let_through_and_was_held_back():
     ledger.spend("all", rho=rho, delta=delta)
     peer = RdpAccountant([ledger.order]).compose(dp_accounting.ZCDpEvent(rho))
     assert peer.get_delta(1) + delta <= 1e-5
+
+
+@pytest.mark.parametrize("epsilon", [0.01, 1, 100])
+@pytest.mark.parametrize("delta", [1e-9, 1e-7, 1e-3])
+def test_epsilon_at_another_delta_is_sound_for_a_gaussian_and_nearly_the_best(epsilon, delta):
+    ledger = Ledger(epsilon=epsilon, delta=1e-6, threshold_delta=9e-10)
+    ledger.spend("a little", rho=ledger.rho / 100)  # the answer is about the whole budget
+    found, mu = ledger.epsilon_at(delta), math.sqrt(2 * ledger.rho)
+    assert gaussian_delta(mu=mu, epsilon=found) + 9e-10 <= delta
+    peer = RdpAccountant(1 + np.geomspace(0.01, 1e5, 2000))
+    peer.compose(dp_accounting.GaussianDpEvent(1 / mu))
+    assert found == pytest.approx(peer.get_epsilon(delta - 9e-10), rel=1e-3, abs=1e-6)
+
+
+def test_no_epsilon_is_claimed_where_a_threshold_may_fail_and_none_above_the_budget():
+    ledger = Ledger(epsilon=1, delta=1e-5, threshold_delta=1e-9)
+    assert [ledger.epsilon_at(d) for d in (1e-12, 1e-9, 1e-9 * (1 + 1.5e-10))] == [None] * 3
+    assert ledger.epsilon_at(1e-3) < ledger.epsilon_at(1e-5) <= 1 < ledger.epsilon_at(0.999e-5)
+    assert Ledger(epsilon=1, delta=1e-5).epsilon_at(1e-30) < 3
+    for delta in (0, 1, math.nan):
+        with pytest.raises(ValueError, match=r"^delta must"):
+            ledger.epsilon_at(delta)
+
+
+def test_after_dpsgd_only_the_order_of_the_ledger_counts():
+    ledger = Ledger(epsilon=1, delta=1e-5, threshold_delta=9e-10)
+    every_order, foreseen = ledger.epsilon_at(1e-9), ledger.epsilon_at(1e-9, dpsgd=True)
+    noise = ledger.spend_dpsgd("training", rate=0.002, steps=300)
+    step = dp_accounting.PoissonSampledDpEvent(0.002, dp_accounting.GaussianDpEvent(noise))
+    peer = RdpAccountant([ledger.order]).compose(dp_accounting.ZCDpEvent(ledger.rho))
+    assert ledger.epsilon_at(1e-9) == foreseen == pytest.approx(peer.get_epsilon(1e-10))
+    exact = PLDAccountant(value_discretization_interval=1e-3).compose(step, 300)
+    assert exact.get_epsilon(1e-10) <= foreseen
+    assert ledger.epsilon_at(1e-5) <= 1 < every_order < foreseen

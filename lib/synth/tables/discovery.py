@@ -18,7 +18,7 @@ from lib.synth.curator import Curator
 from lib.synth.tables import grids, kinds, relations, timing, values
 from lib.synth.tables.cells import Cells, decimal_places
 from lib.synth.tables.column import Column, hour_of_week
-from lib.synth.tables.outlook import Budget, missing
+from lib.synth.tables.outlook import ROW_COUNT, Budget, missing
 from lib.synth.tables.schema import Schema
 from lib.synth.tables.tallies import UNIT, Tally, weighted_counts
 
@@ -56,9 +56,10 @@ class Discovery:
     def run(self, n_rows: int) -> Schema:
         if self.given:
             rho = self.curator.ledger.rho_left
-            noisy, sigma = self.curator.measure("row count", [n_rows], rho=rho / 200)
+            noisy, sigma = self.curator.measure("row count", [n_rows], rho=rho * ROW_COUNT)
             n = max(float(noisy[0]), sigma, 1.0)
             self.budget = Budget(rho, n, self.curator.rows_per_person, len(self.cells))
+            self.delta = values.search_delta(self.curator.ledger.threshold_delta, n=n, sigma=sigma)
             self.kinds()
             self.spellings()
             self.differences()
@@ -161,6 +162,7 @@ class Discovery:
             self._quantities,
             self.curator,
             rho=self.budget.values(len(columns)),
+            delta=self.delta,
             n=self.budget.n,
             small=[n for n in columns if self._small(n)],
             target=self.target,

@@ -7,9 +7,14 @@ from lib.dp.ledger import Ledger
 from lib.synth.tables.column import FEW, Column
 from lib.synth.tables.schema import Schema
 from lib.synth.tables.tallies import UNIT, threshold
-from lib.synth.tables.values import ROUNDS
+from lib.synth.tables.values import ROUNDS, search_delta
 
 __all__: list[str] = []
+
+# The most of delta that is kept for thresholds. Below 1e-9, so that a run has a finite epsilon
+# there. Smaller: that epsilon is lower, and a category needs more rows.
+THRESHOLD_DELTA = 9e-10
+ROW_COUNT = 1 / 200  # the part of the budget that counts the rows
 
 # For each question: the noise that is low enough, as a share of the rows, and the most that it
 # may take of the budget.
@@ -38,6 +43,13 @@ def missing(column: Column) -> list[str]:
         "nullable": column.nullable is None,
     }
     return [fact for fact, needed in needs.items() if needed]
+
+
+def new_ledger(schema: Schema, *, epsilon: float, delta: float) -> Ledger:
+    """A run's budget. Part of `delta` is kept for thresholds, if any values are to be found."""
+    thresholds = any("values" in missing(column) for column in schema.values())
+    threshold_delta = min(delta / 2, THRESHOLD_DELTA) if thresholds else 0.0
+    return Ledger(epsilon=epsilon, delta=delta, threshold_delta=threshold_delta)
 
 
 class Budget(NamedTuple):
@@ -95,22 +107,24 @@ def outlook(
     """What discovery is likely to find in a table of `rows` rows, from public facts alone."""
     needs = {name: missing(column) for name, column in schema.items() if column.kind != "drop"}
     asking = {fact: sum(fact in n for n in needs.values()) for fact in ("kind", "values", "bins")}
-    ledger = Ledger(epsilon=epsilon, delta=delta, threshold_delta=delta / 2)
+    ledger = new_ledger(schema, epsilon=epsilon, delta=delta)
     budget = Budget(ledger.rho, max(rows, 1), rows_per_person, len(needs))
     spent = 0.0
     least_count = 0
     least_rows = 0
     if incomplete := sum(map(bool, needs.values())):
-        spent = ledger.rho / 200 + budget.enough("leftovers", incomplete)
+        spent = ledger.rho * ROW_COUNT + budget.enough("leftovers", incomplete)
     if columns := asking["kind"]:
         spent += budget.enough("kinds", columns) + budget.enough("spellings", columns)
     if columns := asking["values"]:
         spent += budget.values(columns)
+        count_noise = budget.noise(ledger.rho * ROW_COUNT, 1)
+        allowed = search_delta(ledger.threshold_delta, n=budget.n, sigma=count_noise)
         left = 1.0  # the share of cells that a round counts: the higher the last bar, the more
         for part in ROUNDS:
             bar = threshold(
                 sigma=UNIT * budget.noise(part * budget.values(columns), 1),
-                delta=delta / 2 / len(ROUNDS),
+                delta=allowed / len(ROUNDS),
                 new_keys=rows_per_person * columns,
                 most=rows_per_person * UNIT,
             )

@@ -22,7 +22,7 @@ from lib.synth.tables.cells import Cells
 from lib.synth.tables.column import Column
 from lib.synth.tables.discovery import Discovery
 from lib.synth.tables.generator import Generator
-from lib.synth.tables.outlook import missing
+from lib.synth.tables.outlook import new_ledger
 from lib.synth.tables.schema import Schema, read_schema
 from lib.synth.tables.table_file import read_private
 from lib.synth.tables.version1 import discovery as old_discovery
@@ -103,13 +103,6 @@ def plan(names: list[str], given: Schema, recipe: Recipe) -> Schema:
     return relations.linked(schema)
 
 
-def _ledger(given: Schema, recipe: Recipe) -> Ledger:
-    """The budget. Half of delta goes to the thresholds, if any column's values are to be found."""
-    thresholds = any("values" in missing(column) for column in given.values())
-    threshold_delta = recipe.delta / 2 if thresholds else 0.0
-    return Ledger(epsilon=recipe.epsilon, delta=recipe.delta, threshold_delta=threshold_delta)
-
-
 def fit_generator(
     table: pd.DataFrame,
     schema: Schema,
@@ -132,7 +125,7 @@ def fit_generator(
         people = np.unique_inverse(person.index[keep])[1]
     cells = {name: Cells.of(table[name]) for name in names if given[name].kind != "drop"}
 
-    ledger = _ledger(given, recipe)
+    ledger = new_ledger(given, epsilon=recipe.epsilon, delta=recipe.delta)
     watch(ledger)
     curator = Curator(
         ledger, seed=recipe.seed, rows_per_person=recipe.max_rows_per_person, journal=journal

@@ -22,6 +22,9 @@ __all__: list[str] = []
 SMALL = 20  # the whole numbers from 0 to this are public candidates
 ROUNDS = (0.2, 0.3, 0.5)  # each one's part of the search's budget
 EMPHASIS = 4  # the target counts as this many columns
+# About how many values that only one person has a run may publish, on average. Smaller: in a
+# table of millions, a category needs more rows.
+EXPOSURE = 0.0009
 
 _FLAGS = ["no yes", "false true", "n y", "female male", "f m"]
 _MONTHS = "january february march april may june july august september october november december"
@@ -32,6 +35,18 @@ _FAMILIES = [
     for case in (str.lower, str.title, str.upper)
 ]
 _LIKELY, _POSSIBLE = 2.5, 3.6  # the sigmas that a candidate needs
+
+
+def search_delta(most: float, *, n: float, sigma: float) -> float:
+    """The delta of all rounds together: at most `most`, and less for a large table.
+
+    `n` is the noisy number of rows, and `sigma` the scale of its noise. On average the search then
+    publishes under 0.001 values that only one person has (`prop-exposure`).
+
+    >>> search_delta(9e-10, n=5000, sigma=60), f"{search_delta(9e-10, n=1e7, sigma=60):.0e}"
+    (9e-10, '9e-11')
+    """
+    return min(most, EXPOSURE / (max(n, 0) + 3 * sigma))
 
 
 def candidates(column: Column, known: Collection[str], *, small: bool) -> dict[str, float]:
@@ -62,6 +77,7 @@ def search(
     curator: Curator,
     *,
     rho: float,
+    delta: float,
     n: float,
     small: Collection[str],
     target: str | None,
@@ -88,7 +104,7 @@ def search(
             searches,
             curator,
             rho=rho * part,
-            delta=curator.ledger.threshold_delta / len(ROUNDS),
+            delta=delta / len(ROUNDS),
             skip=int(n // 5000 * UNIT / math.sqrt(len(asked))),
         )
         for name, weights in found.items():  # a cell shared its row's weight with the others left

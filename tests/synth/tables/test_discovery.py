@@ -3,18 +3,17 @@ import pandas as pd
 import pytest
 
 from lib.data import load_adult
-from lib.dp.ledger import Ledger
 from lib.synth.curator import Curator
 from lib.synth.tables import relations, values
 from lib.synth.tables.cells import Cells
 from lib.synth.tables.column import Column
 from lib.synth.tables.discovery import Discovery
-from lib.synth.tables.outlook import outlook
+from lib.synth.tables.outlook import new_ledger, outlook
 from lib.synth.tables.schema import plain_schema, read_schema
 
 
 def curator(rows=1, epsilon=1, seed=0, kind=Curator):
-    ledger = Ledger(epsilon=epsilon, delta=1e-6, threshold_delta=5e-7)
+    ledger = new_ledger({"open": Column()}, epsilon=epsilon, delta=1e-6)
     return kind(ledger, seed=seed, rows_per_person=rows)
 
 
@@ -71,6 +70,29 @@ def test_given_the_same_answers_one_row_moves_no_question_past_its_sensitivity(r
             assert np.linalg.norm(new - old) <= most, what
         cells = {name: Cells.of(larger[name]) for name in larger}
         assert (relations.encode(schema, cells, N + 1)[1:] == codes).all()
+
+
+@pytest.mark.parametrize("delta", [1e-12, 1e-9, 1e-6, 0.5])
+def test_every_run_has_a_finite_epsilon_at_one_in_a_billion(delta):
+    ledger = new_ledger({"open": Column()}, epsilon=1, delta=delta)
+    assert 0 < ledger.threshold_delta <= delta / 2 and ledger.epsilon_at(1e-9) < 20
+    listed = {"sex": Column(values=["F", "M"])}
+    assert new_ledger(listed, epsilon=1, delta=delta).threshold_delta == 0
+
+
+@pytest.mark.parametrize("sigma", [60, 1e6, 1e9])
+@pytest.mark.parametrize("rows", [10, 1e6, 3e6, 1e8, 4e9, 1e12])
+def test_under_a_thousandth_of_a_value_is_exposed_however_the_count_errs(rows, sigma):
+    z = np.linspace(-12, 12, 2001)
+    deltas = [values.search_delta(0.25, n=rows + sigma * error, sigma=sigma) for error in z]
+    assert rows * np.average(deltas, weights=np.exp(-(z**2) / 2)) < 0.001
+
+
+@pytest.mark.parametrize("rows_per_person", [1, 5])
+def test_the_search_of_a_huge_table_takes_less_delta(rows_per_person):
+    asker, cells = curator(rows_per_person), {"a": Cells.of(pd.Series(["x"] * 100))}
+    Discovery(cells, {"a": Column()}, asker).run(50_000_000)
+    assert 0.0008 < 50_000_000 * sum(entry.delta for entry in asker.ledger.entries) < 0.001
 
 
 def test_adult_keeps_its_columns_and_kinds_for_under_half_the_budget():

@@ -271,9 +271,7 @@ def test_a_generator_of_an_unknown_method_is_not_called_damaged(tmp_path):
         Generator.load(tmp_path)
 
 
-def test_a_delta_that_may_publish_a_name_is_not_silent():
-    table = pd.DataFrame({"sex": ["F", "M"] * 1000})
-    with pytest.warns(UserWarning, match="only one person has"):
-        synthesize(table, delta=1e-3, seed=0)
-    with warnings.catch_warnings(action="error"):  # with a schema there is no search
-        synthesize(table, schema={"columns": {"sex": SEX}}, delta=1e-3, seed=0)
+def test_a_lax_delta_does_not_reach_the_search_for_categories():
+    with warnings.catch_warnings(action="error"):
+        facts = synthesize(pd.DataFrame({"sex": ["F", "M"] * 1000}), delta=1e-3, seed=0).facts
+    assert 0 < sum(delta for _, _, delta in facts["ledger"]) < 1e-9
