@@ -16,6 +16,7 @@ from lib.text.attacks.victim import UNKNOWN_WORD
 from lib.text.classifiers import Scores
 from lib.text.masking import MASK
 from lib.text.models.pretrained import load_pretrained
+from lib.text.outputs import head_classes, require_classifier
 from lib.text.smoothing import Sampler
 from lib.text.words import Text
 
@@ -30,6 +31,9 @@ class HuggingFaceClassifier:
     Its columns follow `classes`, the model's own labels. A model with no trained head is refused,
     unless `new_head` says that it will be fine-tuned. It reads the first `window` tokens, and runs
     on CUDA where there is one.
+
+    As in transformers' pipeline, a multi-label head takes a sigmoid of each logit, and its answer
+    is the top label. A single logit with sigmoid p gives two columns, 1 - p and p.
     """
 
     def __init__(self, name: str | Path, *, new_head: bool = False) -> None:
@@ -40,7 +44,9 @@ class HuggingFaceClassifier:
                 str(name), "ForSequenceClassification", new_head=new_head
             )
         config = self.network.config
-        self.classes = [str(config.id2label[i]) for i in range(config.num_labels)]
+        if not new_head:
+            require_classifier(config, str(name))
+        self.classes = head_classes(config)
         # A tokenizer that was saved with no limit reports a huge one. Some models keep 2 places.
         self.window = self.tokenizer.model_max_length
         # XLNet has no limit of its own, and says -1.
@@ -66,6 +72,16 @@ class HuggingFaceClassifier:
         batch = self._tokens(texts, return_tensors="pt", **padding)
         return self.network(**batch.to(self.network.device)).logits
 
+    @property
+    def dpbook_multi_label(self) -> bool:
+        """Tells `scores` that the rows are probabilities, though they do not add up to 1."""
+        return self.network.config.problem_type == "multi_label_classification"
+
+    def _probabilities(self, logits: torch.Tensor) -> torch.Tensor:
+        if logits.shape[1] == 1:
+            return torch.hstack([-logits, logits]).sigmoid()
+        return logits.sigmoid() if self.dpbook_multi_label else logits.softmax(dim=1)
+
     @torch.inference_mode()
     def __call__(self, texts: Sequence[str]) -> Scores:
         """An (n, classes) array of probabilities."""
@@ -79,7 +95,7 @@ class HuggingFaceClassifier:
         for alike in (np.flatnonzero(lengths == length) for length in set(lengths)):
             for batch in np.array_split(alike, math.ceil(len(alike) / BATCH_SIZE)):
                 logits = self._logits([texts[i] for i in batch])
-                result[batch] = logits.cpu().double().softmax(dim=1)
+                result[batch] = self._probabilities(logits.cpu().double())
         return result
 
     def count_tokens(self, text: str) -> int:
@@ -93,10 +109,11 @@ class HuggingFaceClassifier:
         """Rename the columns. The last layer starts afresh if their number changes."""
         config = self.network.config
         old = self.network.state_dict()
+        n_logits = config.num_labels
         config.id2label = dict(enumerate(classes))
         config.problem_type = None
         config.label2id = {label: i for i, label in enumerate(classes)}
-        if len(classes) != len(self.classes):
+        if len(classes) != n_logits:
             self.network = type(self.network)(config).to(self.network.device)
             shapes = {name: value.shape for name, value in self.network.state_dict().items()}
             kept = {name: value for name, value in old.items() if value.shape == shapes[name]}

@@ -1,8 +1,8 @@
 """A user's own model: running the file that defines it, and checking that it is one function."""
 
-import runpy
-import sys
 from collections.abc import Sequence
+from contextlib import nullcontext, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +11,24 @@ import numpy as np
 from lib.errors import InputError
 from lib.runs.cache import digest
 from lib.text.classifiers import Model, Scores, as_function, scores
+from lib.text.models import script
+from lib.text.models.labels import likely_classes
+from lib.text.outputs import Answer, answers_in, is_pipeline, own_classes
 
 __all__: list[str] = []
+
+#: A model's labels are learnt from the larger number of texts, or the smaller if it shows enough.
+FEWEST_TRIED, MOST_TRIED = 128, 1000
+
+
+def with_classes(model: Model, classes: list[str]) -> Model:
+    """`model`, with these `classes` if it names none itself. The model is not changed."""
+    if not classes or own_classes(model):
+        return model
+    named: Any = partial(as_function(model))
+    named.__name__ = getattr(model, "__name__", type(model).__name__)
+    named.classes = classes
+    return named
 
 
 def check_repeatable(model: Model, texts: Sequence[str]) -> Scores:
@@ -50,19 +66,44 @@ class Imported:
         self.path = Path(file).expanduser().resolve()
         if not self.path.is_file():
             raise InputError(f"The model's file {file} does not exist.")
-        sys.path.append(str(self.path.parent))
         try:
-            found = runpy.run_path(str(self.path), run_name=self.path.stem).get(name)
+            self._module = script.run_file(self.path)
         except (Exception, SystemExit) as error:
-            raise InputError(f"Importing {file} failed: {type(error).__name__}: {error}") from error
+            reason = script.explained(error, self.path)
+            raise InputError(f"Importing {file} failed: {reason}") from error
+        found: Any = getattr(self._module, name, None)
         self._function = as_function(found)
         if not callable(self._function):
             raise InputError(f"{file} defines no callable named {name!r}.")
-        owner = getattr(found, "__self__", found)
-        own = getattr(owner, "classes_", getattr(owner, "classes", None))
-        self.classes = [str(label) for label in own] if isinstance(own, list | np.ndarray) else []
+        if is_pipeline(found):
+            from lib.text.models.pretrained import require_vocabulary
+
+            require_vocabulary(found.tokenizer, spec)
+        self.classes = own_classes(found)
+        self.dpbook_multi_label = getattr(found, "dpbook_multi_label", False)
+        self._has_answered = False
         #: Some texts, their scores and the file's hash, which a worker's copy must reproduce.
         self.expected: tuple[list[str], Scores, str] | None = None
+
+    def learn_classes(self, texts: list[str], labels: list[str]) -> None:
+        """If it returns labels and names no classes, find them by trying it on the data."""
+        if self.classes:
+            return
+        texts = texts[:: 1 + len(texts) // MOST_TRIED]
+        # Batches from all through the data, which may be sorted by label. The first few are
+        # single texts, so that one which the model fails on spoils no other.
+        n_batches = 1 + len(texts) // 32
+        batches = [[text] for text in texts[:8]] + [texts[i::n_batches] for i in range(n_batches)]
+        answers: list[Answer] = []
+        for batch in filter(None, batches):
+            with suppress(InputError):
+                if not (found := answers_in(self(batch))):
+                    return
+                answers += found
+            if len(answers) >= FEWEST_TRIED and len(set().union(*answers)) >= len(labels):
+                break
+        if answers:
+            self.classes = likely_classes(answers, labels, self.__name__)
 
     def expect(self, texts: list[str], found: Scores) -> None:
         """From now on, each call must give as many scores as `found`, and each worker the same."""
@@ -74,19 +115,24 @@ class Imported:
         return self.expected[1].shape[1] if self.expected else None
 
     def __call__(self, texts: Any) -> Any:
+        # A model may put off loading its pickle until it is first called.
+        as_main = script.standing_in(self._module, "__main__")
         try:
-            return self._function(texts)
+            with nullcontext() if self._has_answered else as_main:
+                output = script.call(self._function, texts)
         except Exception as error:
-            raise InputError(
-                f"The model {self.__name__} raised {type(error).__name__}: {error}"
-            ) from error
+            reason = script.explained(error, self.path)
+            raise InputError(f"The model {self.__name__} raised {reason}") from error
+        self._has_answered = True
+        return output
 
     def __reduce__(self) -> Any:
         # A worker runs the file itself, since what the file made may not survive pickling.
-        return Imported, (f"{self.path}:{self.name}",), (self.__name__, self.expected)
+        state = self.__name__, self.classes, self.expected
+        return Imported, (f"{self.path}:{self.name}",), state
 
     def __setstate__(self, state: Any) -> None:
-        self.__name__, self.expected = state
+        self.__name__, self.classes, self.expected = state
         if self.expected:
             texts, wanted, code = self.expected
             if code != self.fingerprint() or np.abs(scores(self, texts) - wanted).max() > 1e-4:

@@ -8,10 +8,27 @@ from unittest.mock import patch
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from safetensors import SafetensorError
 
 from lib.errors import InputError
 
 __all__: list[str] = []
+
+_SAVE_TOKENIZER = "Save its tokenizer beside it, with tokenizer.save_pretrained(folder)."
+
+
+def require_vocabulary(tokenizer: Any, name: str) -> None:
+    """Given no files, transformers makes a tokenizer of special tokens and at most a space."""
+    special = {*tokenizer.all_special_tokens, *tokenizer.get_added_vocab()}
+    if len(tokenizer.get_vocab().keys() - special) < 2:
+        raise InputError(
+            f"The Hugging Face model {name} has no tokenizer files, so it would read every word "
+            f"as unknown. {_SAVE_TOKENIZER}"
+        )
+
+
+def _in_short(error: Exception) -> str:
+    return " ".join(str(error).split())[:300].rstrip(".")
 
 
 def load_pretrained(name: str, head: str, *, new_head: bool = False) -> tuple[Any, Any]:
@@ -23,7 +40,8 @@ def load_pretrained(name: str, head: str, *, new_head: bool = False) -> tuple[An
         ) from None
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
-    source = str(Path(name).expanduser())
+    # On Windows, a Path would turn the slash in a hub name into a backslash.
+    source = str(Path(name).expanduser()) if name.startswith("~") else name
     # A config, an index of shards or an adapter can each name a pickle, whatever is asked for here.
     no_pickle = patch("torch.load", side_effect=ValueError("its weights are not safetensors."))
     # Otherwise transformers asks the hub to convert a model that has no safetensors.
@@ -33,10 +51,17 @@ def load_pretrained(name: str, head: str, *, new_head: bool = False) -> tuple[An
             model, about = getattr(transformers, f"AutoModel{head}").from_pretrained(
                 source, use_safetensors=True, trust_remote_code=False, output_loading_info=True
             )
+    except (OSError, ValueError, SafetensorError) as error:
+        reason = _in_short(error)
+        raise InputError(f"Cannot load the Hugging Face model {name}: {reason}.") from None
+    try:
         tokenizer = transformers.AutoTokenizer.from_pretrained(source, trust_remote_code=False)
-    except (OSError, ValueError) as error:
-        reason = " ".join(str(error).split())[:300]
-        raise InputError(f"Cannot load the Hugging Face model {name}: {reason}") from None
+    except (OSError, ValueError, TypeError, ImportError) as error:  # by the family of the model
+        raise InputError(
+            f"Cannot load the tokenizer of the Hugging Face model {name}: {_in_short(error)}. "
+            f"Are its files missing? {_SAVE_TOKENIZER}"
+        ) from None
+    require_vocabulary(tokenizer, name)
     if head and not new_head and about["missing_keys"]:
         raise InputError(f"The Hugging Face model {name} has no trained head for this task.")
     return model.float().eval().to("cuda" if torch.cuda.is_available() else "cpu"), tokenizer
