@@ -51,7 +51,7 @@ class Guard:
     def _deferred(self, texts: list[str]) -> Scores:
         found = np.empty((len(texts), len(self.classes)))
         for start in range(0, len(texts), BATCH):
-            own = scores(self.model, texts[start : start + BATCH])
+            own = scores(self.model, texts[start : start + BATCH], self.classes)
             if own.shape[1] != len(self.classes):
                 raise InputError(f"The model scores {own.shape[1]} classes, not {self.classes}.")
             found[start : start + BATCH] = own

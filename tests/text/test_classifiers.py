@@ -22,6 +22,8 @@ def test_probabilities_logits_and_log_probabilities_agree():
         [[1.0]],
         [[0, 1], [0, 1]],
         [{"label": "pos"}],
+        [{"label": 1, "score": np.nan}],
+        [0, 1],
         None,
         "pos",
     ],

@@ -16,7 +16,7 @@ from lib.runs.cache import digest
 from lib.runs.folder import pinned, stored_identity
 from lib.text.classifiers import Model, scores
 from lib.text.models.imported import Imported, check_repeatable
-from lib.text.models.labels import label_key
+from lib.text.models.labels import aligned, label_key
 from lib.text.models.saved import model_digest, model_folder, open_model
 from lib.text.models.spot_check import SpotCheck, try_scores
 
@@ -127,10 +127,13 @@ def _own_model(
         if not names or {*map(label_key, names)} == {*map(label_key, model.classes)}:
             names = model.classes
     else:
+        if isinstance(model, Imported):
+            model.learn_classes([t for t in whole["text"] if not unusable(t)], names or labels)
         # Labels that name the model's columns are put in its order, however they were given.
         matched = _named_columns(model.classes, names or labels)
         names = matched if matched and (not names or len(matched) == len(names)) else names
         if not names and model.classes:
+            labels = aligned(labels, model.classes)
             warnings.append(
                 f"The model's labels {model.classes[:10]} were taken to mean {labels[:10]}, in "
                 "that order. If they do not, name them with classes."

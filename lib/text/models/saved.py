@@ -18,7 +18,7 @@ from lib.runs.stored import Format
 from lib.text.classifiers import Model, as_function
 from lib.text.methods import METHODS
 from lib.text.models.defence import Defence, Method, Options
-from lib.text.models.imported import Imported
+from lib.text.models.imported import Imported, with_classes
 from lib.text.models.spot_check import SpotCheck
 from lib.text.synonyms import SynonymTable, table_as_json, table_from_json
 
@@ -150,6 +150,7 @@ def _given_model(model: Any, folder: Path) -> Model:
     if not callable(as_function(model)):
         raise InputError(f"model must be a classifier or name one, not a {type(model).__name__}.")
     check = SpotCheck.load(folder)
+    model = with_classes(model, check.classes if check else [])
     if check is None:
         warnings.warn(
             f"The run in {folder} kept none of its model's answers, so nothing checks that this is "

@@ -10,6 +10,7 @@ import numpy as np
 from lib.errors import InputError
 from lib.runs.stored import Format
 from lib.text.classifiers import Model, Scores, scores
+from lib.text.outputs import own_classes
 
 __all__: list[str] = []
 
@@ -40,6 +41,8 @@ class SpotCheck:
     code: str = ""
     #: Its classes on batches of the run's rows, with None for a batch that it failed on.
     predictions: list[list[int] | None] = field(default_factory=list)
+    #: The model's own labels, in the order of the scores.
+    classes: list[str] = field(default_factory=list)
 
     @classmethod
     def of(
@@ -47,7 +50,7 @@ class SpotCheck:
     ) -> Self:
         found = zip(texts, try_scores(model, texts), strict=True)
         answers = {text: row.tolist() for text, row in found if row is not None}
-        return cls(answers, code, list(predictions))
+        return cls(answers, code, list(predictions), own_classes(model))
 
     def fits(self, model: Model) -> bool:
         """Whether `model` gives these answers."""
@@ -73,4 +76,5 @@ class SpotCheck:
         if not (folder / FILE).exists():
             return None
         with _FORMAT.opened(folder / FILE) as content:
-            return cls(content["answers"], content["code"], content["predictions"])
+            classes = content.get("classes", [])
+            return cls(content["answers"], content["code"], content["predictions"], classes)

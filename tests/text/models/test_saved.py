@@ -3,7 +3,7 @@
 import json
 import os
 import pickle
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from unittest.mock import Mock
 
 import huggingface_hub
@@ -21,7 +21,8 @@ from lib.jobs.text.attack import AttackJob
 from lib.jobs.text.certify import CertifyJob
 from lib.runs.notebooks import find_notebook
 from lib.text import PWWS, HuggingFaceClassifier, SynonymTable, load_classifier, load_defended
-from lib.text.models import huggingface
+from lib.text.classifiers import scores
+from lib.text.models import huggingface, pretrained
 from lib.text.models.pretrained import EntityTagger, SentenceEncoder
 
 WORDS = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "good", "fine", "bad", "poor", "film"]
@@ -50,7 +51,7 @@ def write(*labels):
     pd.DataFrame(rows, columns=["text", "label"]).to_csv("data.csv", index=False)
 
 
-def tiny(head="ForSequenceClassification", labels=("POSITIVE", "NEGATIVE"), name="tiny"):
+def tiny(head="ForSequenceClassification", labels=("POSITIVE", "NEGATIVE"), name="tiny", **options):
     transformers.set_seed(0)
     sizes = {"hidden_size": 16, "intermediate_size": 16, "max_position_embeddings": 64}
     config = transformers.BertConfig(
@@ -58,6 +59,7 @@ def tiny(head="ForSequenceClassification", labels=("POSITIVE", "NEGATIVE"), name
     )
     config.initializer_range = 0.2
     config.id2label = dict(enumerate(labels))
+    config.update(options)
     getattr(transformers, f"Bert{head}")(config).save_pretrained(name)
     vocabulary = {word: i for i, word in enumerate(WORDS)}
     transformers.BertTokenizer(vocab=vocabulary, model_max_length=40).save_pretrained(name)
@@ -124,6 +126,123 @@ def test_a_hugging_face_model_scores_as_its_pipeline_and_flags_long_texts():
 
 
 @pytest.mark.parametrize(
+    ("labels", "problem_type"),
+    [(["a", "b", "c"], "multi_label_classification"), (["a", "b", "c"], None), (["a"], None)],
+)
+def test_every_kind_of_head_scores_as_its_pipeline(labels, problem_type):
+    texts = ["good film", "bad " * 9, "poor"]
+    pipeline = transformers.pipeline(
+        "text-classification", tiny(labels=labels, problem_type=problem_type)
+    )
+    found = [{e["label"]: e["score"] for e in row} for row in pipeline(texts, top_k=None)]
+    wanted = np.array([[row[label] for label in labels] for row in found])
+    if len(labels) == 1:
+        wanted = np.hstack([1 - wanted, wanted])
+    for model in (HuggingFaceClassifier("tiny"), pipeline):
+        assert scores(model, texts) == pytest.approx(wanted, abs=1e-6)
+
+
+@pytest.mark.parametrize("spec", ["tiny", "model.py:pipe", "model.py:top", "model.py:every"])
+@pytest.mark.parametrize("own", [["hate"], ["hate", "fine"]])
+def test_a_pipeline_gives_the_rows_that_its_folder_does(spec, own):
+    write("hate", "normal")
+    texts = pd.read_csv("data.csv")["text"].tolist()
+    # Put the two kinds of text on either side of the boundary.
+    model = HuggingFaceClassifier(tiny(labels=own))
+    model.network.classifier.bias.data -= model._logits(texts).mean(dim=0).detach()
+    model.save("tiny")
+    Path("model.py").write_text(
+        "import transformers\npipe = transformers.pipeline('text-classification', 'tiny')\n"
+        "def top(texts): return pipe(texts)\ndef every(texts): return pipe(texts, top_k=None)"
+    )
+    found = transformers.pipeline("text-classification", "tiny")(texts, top_k=None)
+    wanted = [e["score"] for row in found for e in row if e["label"] == "hate"]
+    inputs = start(model=spec).inputs
+    rows = scores(inputs.model, texts)
+    assert rows[:, inputs.classes.index("hate")] == pytest.approx(wanted, abs=1e-5)
+    assert set(rows.argmax(axis=1)) == {0, 1}
+
+
+@pytest.mark.parametrize(
+    ("labels", "said", "warned"),
+    [
+        (["pos", "neg"], ["pos", "neg"], False),
+        (["pos", "neg"], ["POSITIVE", "NEGATIVE"], False),
+        (["pos", "neg"], [1, 0], False),
+        (["pos", "neg"], ["LABEL_1", "LABEL_0"], True),
+        (["1", "0"], ["POSITIVE", "NEGATIVE"], True),
+        (["1", "0"], [True, False], False),
+        (["1", "2", "3"], [1, 2, 3], False),
+        (["1", "2", "3"], [0, 1, 2], True),
+        (["ham", "spam"], ["wanted", "spam"], True),
+    ],
+)
+def test_a_model_that_returns_only_labels(labels, said, warned):
+    write(*labels)
+    Path("model.py").write_text(
+        f"SAID = dict(zip(['good', 'bad', 'film'], {said}))\n"
+        "SAID |= {'fine': SAID['good'], 'poor': SAID['bad']}\n"
+        "def f(texts): return [SAID[text.split()[0]] for text in texts]"
+    )
+    job = start(model="model.py:f", method="exponential")
+    rows = job.certify(job.base_model())
+    assert (rows["prediction"] == rows["label"]).all() and (rows["status"] == "certified").all()
+    assert any("were taken to mean" in warning for warning in job.warnings) == warned
+    good = job.inputs.classes.index(labels[0])
+    on_a_worker = pickle.loads(pickle.dumps(job.inputs.model))
+    assert scores(on_a_worker, ["good"])[0].tolist() == np.eye(len(labels))[good].tolist()
+    exec(Path("model.py").read_text(), made := {})
+    for model in ("model.py:f", made["f"]):
+        assert load_defended("out", model).predict("good") == good
+
+
+def test_labels_that_match_none_of_the_datas_are_refused():
+    Path("model.py").write_text("def f(texts): return ['maybe'] * len(texts)")
+    with pytest.raises(InputError, match=r"returns the labels \['maybe'\], but the data's"):
+        start(model="model.py:f")
+
+
+@pytest.mark.parametrize("kept", [[], ["tokenizer_config.json"]])
+def test_a_folder_with_no_tokenizer_is_refused(kept):
+    for file in Path(tiny()).iterdir():
+        if file.name not in ["config.json", "model.safetensors", *kept]:
+            file.unlink()
+    Path("model.py").write_text(
+        "import transformers\npipe = transformers.pipeline('text-classification', 'tiny')"
+    )
+    for given in (
+        {"model": "tiny"},
+        {"model": "tiny", "fine_tune": True},
+        {"model": "model.py:pipe"},
+    ):
+        with pytest.raises(InputError, match="no tokenizer files"):
+            start(**given)
+    with pytest.raises(InputError, match="no tokenizer files"):
+        SentenceEncoder("tiny")
+
+
+@pytest.mark.parametrize("family", ["roberta", "t5", "gpt2", "bloom", "esm", "xlm"])
+def test_no_family_loads_without_its_tokenizer(family, monkeypatch):
+    transformers.AutoConfig.for_model(family).save_pretrained("m")
+    monkeypatch.setattr(transformers.AutoModel, "from_pretrained", Mock(return_value=(None, {})))
+    with pytest.raises(InputError, match="Save its tokenizer"):
+        SentenceEncoder("m")
+
+
+def test_a_hub_name_keeps_its_slash_on_windows(monkeypatch):
+    class OnWindows(PureWindowsPath):
+        def expanduser(self):
+            return self
+
+    load = Mock(side_effect=OSError)
+    monkeypatch.setattr(pretrained, "Path", OnWindows)
+    monkeypatch.setattr(transformers.AutoModelForSequenceClassification, "from_pretrained", load)
+    with pytest.raises(InputError):
+        HuggingFaceClassifier("some/model")
+    assert load.call_args.args == ("some/model",)
+
+
+@pytest.mark.parametrize(
     ("head", "labels"), [("ForSequenceClassification", ["pos", "neg"]), ("Model", ["a", "b", "c"])]
 )
 def test_fine_tuning_on_the_noise(head, labels):
@@ -137,6 +256,17 @@ def test_fine_tuning_on_the_noise(head, labels):
         :2
     ]
     assert run(**given).equals(rows)
+
+
+@pytest.mark.parametrize(
+    "head", [{"labels": ["pos"]}, {"problem_type": "multi_label_classification"}]
+)
+def test_a_sigmoid_head_is_fine_tuned_to_a_softmax(head):
+    model = HuggingFaceClassifier(tiny(**head))
+    texts = ["good", "bad"]
+    model.fine_tune(texts, ["pos", "neg"], classes=["neg", "pos"], epochs=80, learning_rate=0.01)
+    assert model(texts) == pytest.approx(np.array([[0, 1], [1, 0]]), abs=0.2)
+    assert model(texts).sum(axis=1) == pytest.approx(1)
 
 
 def test_fine_tuning_opens_its_model_once(monkeypatch):
@@ -158,7 +288,10 @@ def test_other_weights_in_the_same_folder_do_not_resume():
 def test_refusals():
     Path("model.pkl").write_bytes(b"never read")
     Path(tiny(name="pickled"), "model.safetensors").rename("pickled/pytorch_model.bin")
+    Path(tiny(name="cut"), "model.safetensors").write_bytes(b"cut short")
     for given, cause in [
+        ({"model": "cut"}, "Cannot load the Hugging Face model"),
+        ({"model": tiny(name="stars", labels="a", problem_type="regression")}, "is a regression"),
         ({"model": "model.pkl"}, "is a pickle"),
         ({"model": "pickled"}, "Cannot load the Hugging Face model"),
         ({"model": tiny("Model")}, "no trained head"),
