@@ -77,7 +77,7 @@ class Bench:
         self.sizes = SIZES[data]
         self.profile = "quick" if data == "digests" else "paper"
         train, test = digested_reviews() if data == "digests" else BUILT_IN[data]("paper")
-        self.train = train[:1600] if data == "digests" else train
+        self.train = train[:2000] if data == "digests" else train
         order = np.random.default_rng(seed).permutation(len(test))[: self.sizes.unsampled]
         classes = sorted_labels(train["label"])
         self.test = test.iloc[order].assign(label=lambda rows: rows["label"].map(classes.index))

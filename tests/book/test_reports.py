@@ -37,7 +37,11 @@ KINDS = {
     "worddp": ("certify", OWN | {"method": "worddp"}, "No guarantee."),
     "safer": ("certify", OWN | {"method": "safer"}, "over the whole synonym table"),
     "vote": ("certify", TEXTS | {"method": "vote", "noisy_epochs": 2}, "2 edits of any words"),
-    "guard": ("certify", OWN | {"method": "vote", "noisy_epochs": 2}, "The guarded classifier"),
+    "guard": (
+        "certify",
+        OWN | {"method": "vote", "max_accuracy_loss": 0.5},
+        "The guarded classifier",
+    ),
     "partial": ("certify", OWN | {"model": "model.py:down", "limit": None}, "Partial result."),
     "attack": ("attack", OWN | {"attack": "edits", "max_swaps": 4}, "Not robust."),
     "inconclusive": ("attack", OWN | {"query_budget": 1}, "Inconclusive."),

@@ -16,6 +16,9 @@ from lib.text.models.saved import read_guard
 
 __all__: list[str] = []
 
+#: A loss of accuracy that earns a caution. A guard has its own limit, `max_accuracy_loss`.
+COSTLY_LOSS = 0.05
+
 
 def _lost_classes(summary: Summary) -> list[str]:
     """Name each class that has lost a quarter of its right answers, or has few certificates."""
@@ -36,6 +39,18 @@ def _lost_classes(summary: Summary) -> list[str]:
                 f"only {certified:,} of those are certified."
             )
     return faults
+
+
+def _lost_accuracy(summary: Summary, limit: float | None) -> list[str]:
+    """Whether a guard costs more than its `limit` on the texts that were certified."""
+    loss = summary["undefended_accuracy"] - summary["clean_accuracy"]
+    if limit is None or loss <= limit or math.isclose(loss, limit):
+        return []
+    return [
+        f"The guard costs {100 * loss:.1f} points of accuracy on these {summary['n_rows']:,} "
+        f"texts, over max_accuracy_loss={limit:g}. They may be too few, or unlike the validation "
+        "rows."
+    ]
 
 
 def _useless(summary: Summary) -> list[str]:
@@ -67,14 +82,10 @@ def summarise(job: CertifyJob, rows: pd.DataFrame) -> Summary:
             f"The undefended model failed on {unanswered:,} rows, which count as wrong."
         )
     guard = job.guard and read_guard(job.folder.path)
-    if guard and guard["n_validation_rows"] < 100:
-        warnings.append(
-            f"Only {guard['n_validation_rows']} validation rows set the guard's threshold, so "
-            "it may cost more than max_accuracy_loss."
-        )
     faults = [
         *findings.model_faults(job, rows),
         *_lost_classes(summary),
+        *_lost_accuracy(summary, job.settings.max_accuracy_loss),
         *(findings.prediction_faults(job, rows["prediction"], labels) or _useless(summary)),
     ]
     missed = findings.floors_missed(job, summary, "certified_accuracy")
@@ -135,7 +146,8 @@ def _verdict(job: CertifyJob, summary: Summary) -> Verdict:
     shares = summary["certified_accuracy_by_radius"]
     few = shares[-1] < shares[0] / 2
     narrow = summary["links_kept"] is not None and summary["links_kept"] < 0.9
-    costly = summary["undefended_accuracy"] - summary["clean_accuracy"] > 0.05
+    loss = summary["undefended_accuracy"] - summary["clean_accuracy"]
+    costly = loss > COSTLY_LOSS and not summary["guard"]
     weak = shares[-1] <= summary["majority_baseline"] or _least_class_total(summary) <= 1
     answers: list[tuple[object, Level, str]] = [
         (not summary["sound"], "bad", "No guarantee."),

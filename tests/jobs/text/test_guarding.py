@@ -44,7 +44,7 @@ def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("model.py").write_text(MODEL)
     Path("table.json").write_text(json.dumps({"good": ["fine"], "bad": ["poor"]}))
-    write("train", 300)
+    write("train", 1000)
     write("data", 24)
 
 
@@ -87,8 +87,7 @@ def test_a_guard_keeps_the_users_accuracy_and_columns(method):
     assert (rows["status"][plain] == "certified").all()
     # A bow reads pairs of words too.
     assert method == "ibp" or not rows["radius"][~plain].any()
-    assert (summary["guard"]["n_validation_rows"], summary["n_training_rows"]) == (60, 240)
-    assert "Only 60 validation rows" in summary["warnings"][-1]
+    assert (summary["guard"]["n_validation_rows"], summary["n_training_rows"]) == (200, 800)
     page = Path("certify/report.html").read_text()
     assert "certificate is the small model" in page and page.count("<img") == 2
 
@@ -119,10 +118,11 @@ def test_a_guard_is_attacked_and_served_only_with_its_model():
 
 
 def test_an_attack_keeps_off_the_rows_that_trained_the_guard():
+    write("train", 1500)
     job = start(method="vote", data="train.csv", **OWN)
     certified = job.certify(job.base_model())["row"].tolist()
     attack = start("attack", defence="vote", data="train.csv", guard="certify", **OWN)
-    assert attack.inputs.rows.index.tolist() == certified and len(certified) == 60
+    assert attack.inputs.rows.index.tolist() == certified and len(certified) == 300
 
     job = start(method="vote", data="train.csv", out_dir="votes")
     job.certify(job.base_model())
@@ -140,6 +140,21 @@ def test_validation_rows_are_new_to_both_models_and_are_not_certified():
     write("data", 1200)
     assert parts(model="model.py:f", out_dir="a") == ([768, 192, 240], True)
     given = {"train_data": "train.csv"}
-    assert parts(model="model.py:f", out_dir="b", **given) == ([240, 60, 1200], False)
-    assert parts(model="model.py:f", out_dir="c", limit=50, **given) == ([300, 1000, 50], True)
-    assert parts(model="model.py:by_heart", out_dir="d", **given) == ([300, 400, 800], True)
+    assert parts(model="model.py:f", out_dir="b", **given) == ([800, 200, 1200], False)
+    assert parts(model="model.py:f", out_dir="c", limit=50, **given) == ([1000, 1000, 50], True)
+    assert parts(model="model.py:by_heart", out_dir="d", **given) == ([1000, 400, 800], True)
+
+
+def test_a_guard_that_costs_more_than_its_limit_on_the_test_rows_is_not_usable():
+    # Votes cannot tell that the last word decides these, and the training rows never show it.
+    Path("model.py").write_text(MODEL + "\nlast = lambda ts: f([t.split('but')[-1] for t in ts])")
+    write("data", 96)
+    with Path("data.csv").open("a") as file:
+        file.writelines(f"{'good ' * 7}but bad {i},neg\n" for i in range(4))
+    given = {"method": "vote", "model": "model.py:last", "classes": "pos,neg"}
+    _, summary = certify(**given)
+    assert (summary["undefended_accuracy"], summary["clean_accuracy"]) == (1, 0.96)
+    assert not summary["usable"] and "costs 4.0 points" in summary["warnings"][-1]
+    assert "Not fit to use." in Path("certify/report.html").read_text()
+    _, summary = certify(max_accuracy_loss=0.04, out_dir="b", **given)
+    assert summary["clean_accuracy"] == 0.96 and summary["usable"]

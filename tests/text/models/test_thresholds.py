@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
+from scipy.stats import binomtest
 
 from lib.errors import InputError
 from lib.text import Guard
-from lib.text.models.thresholds import choose_threshold, guard_curve
+from lib.text.models.thresholds import choose_threshold, fewest_validation_rows, guard_curve
 from lib.text.vote import FULL
 from tests.text.test_guard import POINTS, VOTES
 
@@ -27,13 +28,14 @@ def test_the_curve_is_what_the_guard_serves():
         lost = (answers == wanted).astype(int) - right
         assert row.accuracy == pytest.approx(right.mean())
         assert row.certified_accuracy == np.mean(right & [c.radius == 1 for c in found])
-        assert (row.accuracy_loss, row.loss_error) == pytest.approx(
-            (lost.mean(), lost.std() / 200**0.5)
-        )
+        assert row.accuracy_loss == pytest.approx(lost.mean())
+        most = binomtest(sum(lost == 1), 200).proportion_ci().high
+        least = binomtest(sum(lost == -1), 200).proportion_ci().low
+        assert row.loss_bound == pytest.approx(most - least)
     assert curve["guarded"].iloc[[0, -1]].tolist() == [1, 0]
-    chosen = [choose_threshold(curve, max_accuracy_loss=loss) for loss in (0, 0.03, 1)]
+    chosen = [choose_threshold(curve, max_accuracy_loss=loss) for loss in (0.02, 0.03, 1)]
     assert chosen[0] >= chosen[1] > chosen[2] == 0
-    dear = curve["accuracy_loss"] + curve["loss_error"] > 0.03
+    dear = curve["loss_bound"] > 0.03
     assert chosen[1] == curve["threshold"][dear.to_numpy().nonzero()[0][-1] + 1]
 
 
@@ -45,6 +47,40 @@ def test_the_curve_has_one_row_for_each_set_of_texts_that_a_guard_can_keep(unsur
     assert (curve["threshold"] * FULL)[:-1].tolist() == pytest.approx([0, 150, 550], abs=0.01)
     for column in ("guarded", "certified_accuracy"):
         assert (curve[column] * len(texts)).tolist() == pytest.approx([4, 3, 1, 0])
+
+
+class Drawn:
+    """A certified model whose texts are their own leads, and that always answers class 0."""
+
+    def leads(self, texts, *, max_swaps):
+        return np.zeros(len(texts), int), np.asarray(texts)
+
+
+@pytest.mark.parametrize("n", [200, 1000, 5000])
+@pytest.mark.parametrize(("spoilt", "mended"), [(0.021, 0), (0.1, 0), (0.071, 0.05), (0.2, 0.1)])
+def test_the_loss_exceeds_the_limit_in_under_5_percent_of_samples(n, spoilt, mended):
+    # Leads are uniform, so the true loss at a threshold t is (spoilt - mended) * (1 - t).
+    rng = np.random.default_rng(0)
+    losses = []
+    for _ in range(100):
+        kind = rng.choice(3, n, p=[spoilt, mended, 1 - spoilt - mended])
+        leads = rng.integers(50, size=n) / 50 + 0.01
+        curve = guard_curve(Drawn(), leads, kind == 0, kind < 2, max_swaps=0)
+        threshold = choose_threshold(curve, max_accuracy_loss=0.02)
+        losses.append((spoilt - mended) * max(0, 1 - threshold))
+    assert np.mean(np.array(losses) > 0.02) <= 0.05
+    assert n < 5000 or np.mean(losses) > 0.005
+
+
+@pytest.mark.parametrize("limit", [0.005, 0.02, 0.3])
+def test_too_few_rows_give_no_threshold(limit):
+    def threshold(n):
+        curve = guard_curve(Drawn(), [1.0] * n, [0] * n, [0] * n, max_swaps=0)
+        return choose_threshold(curve, max_accuracy_loss=limit)
+
+    assert threshold(fewest_validation_rows(limit)) == 0
+    with pytest.raises(InputError, match="too few"):
+        threshold(fewest_validation_rows(limit) - 1)
 
 
 def test_bad_input_is_refused():
