@@ -12,9 +12,11 @@ from typing import Any
 
 from lib.errors import BelowFloor, InputError
 from lib.runs.files import NOTEBOOKS
-from lib.runs.parameters import convert, refuse_unknown
+from lib.runs.parameters import convert, declared, refuse_unknown
 
 __all__: list[str] = []
+
+MORE_MEMORY = "Free some, and the same command resumes the run."
 
 
 class Notebook:
@@ -44,14 +46,14 @@ class Notebook:
         """For each parameter whose type is a `one_of`, a line on each value."""
         return {
             name: part.description.splitlines()
-            for name, kind in self._namespace()["__annotations__"].items()
+            for name, kind in declared(self._namespace()).items()
             for part in getattr(kind, "__metadata__", ())
             if getattr(part, "description", None)
         }
 
     def defaults(self) -> dict[str, Any]:
         namespace = self._namespace()
-        return {name: namespace[name] for name in namespace["__annotations__"]}
+        return {name: namespace[name] for name in declared(namespace)}
 
     def _namespace(self) -> dict[str, Any]:
         namespace: dict[str, Any] = {}
@@ -60,7 +62,7 @@ class Notebook:
 
     def check(self, given: Mapping[str, Any]) -> dict[str, Any]:
         """The notebook's own check of `given`, made before a kernel is started."""
-        types = self._namespace()["__annotations__"]
+        types = declared(self._namespace())
         refuse_unknown(given, types)
         return convert(given, {name: types[name] for name in given})
 
@@ -70,6 +72,7 @@ class Notebook:
 
         import papermill
         from jupyter_client import AsyncKernelManager
+        from nbclient.exceptions import DeadKernelError
 
         class ThisPython(AsyncKernelManager):
             """Keeps a user's `python3` kernel, or a `lib` in their folder, from taking over."""
@@ -81,7 +84,7 @@ class Notebook:
 
         # Under ipykernel 6, the debugger would print a warning at every start.
         os.environ.setdefault("PYDEVD_DISABLE_FILE_VALIDATION", "1")
-        logging.getLogger("papermill").setLevel(logging.ERROR)
+        logging.getLogger("papermill").setLevel(logging.CRITICAL)
         try:
             papermill.execute_notebook(
                 self.path,
@@ -93,6 +96,10 @@ class Notebook:
                 kernel_manager_class=ThisPython,
                 extra_arguments=["--InteractiveShellApp.ignore_cwd=True"],
             )
+        except DeadKernelError:
+            raise InputError(
+                "The run was killed or crashed, most likely for lack of memory. " + MORE_MEMORY
+            ) from None
         except papermill.PapermillExecutionError as error:
             for kind in (InputError, BelowFloor):
                 if error.ename == kind.__name__:

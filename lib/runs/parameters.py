@@ -8,7 +8,8 @@ annotation.
 
 import ast
 import difflib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import BeforeValidator, ConfigDict, Field, TypeAdapter, ValidationError
@@ -75,17 +76,37 @@ def convert(values: Mapping[str, Any], types: Mapping[str, Any]) -> dict[str, An
     return converted
 
 
+def _statements(namespace: Mapping[str, Any]) -> Iterator[tuple[str, ast.stmt]]:
+    """Each statement that IPython has run, with its cell. It keeps the cells in `In`."""
+    for cell in namespace.get("In", []):
+        with suppress(SyntaxError):
+            yield from ((cell, node) for node in ast.parse(cell).body)
+
+
+def declared(namespace: dict[str, Any]) -> dict[str, Any]:
+    """The type of each annotated name of a notebook, or of some code that `exec` has run."""
+    if "In" not in namespace:
+        annotate = namespace.get("__annotate__")  # from Python 3.14; 1 asks it for the values
+        return annotate(1) if annotate else namespace["__annotations__"]
+    # IPython runs a cell one statement at a time, and Python 3.14 keeps only the last annotation.
+    annotations = {
+        ast.unparse(node.target): ast.unparse(node.annotation)
+        for _, node in _statements(namespace)
+        if isinstance(node, ast.AnnAssign)
+    }
+    return {name: eval(kind, namespace) for name, kind in annotations.items() if name in namespace}
+
+
 def check_parameters(namespace: dict[str, Any]) -> dict[str, Any]:
     """Validate a notebook's parameters in place and return them. Call it with `globals()`.
 
     The parameters are the annotated names. Those that papermill passed are read from the cell
-    that it injects, which IPython keeps in `In`.
+    that it injects.
     """
-    types = namespace["__annotations__"]
-    for cell in namespace.get("In", []):
-        if cell.startswith("# Parameters\n"):
-            assignments = [node for node in ast.parse(cell).body if isinstance(node, ast.Assign)]
-            refuse_unknown((ast.unparse(node.targets[0]) for node in assignments), types)
+    types = declared(namespace)
+    for cell, node in _statements(namespace):
+        if cell.startswith("# Parameters\n") and isinstance(node, ast.Assign):
+            refuse_unknown([ast.unparse(node.targets[0])], types)
     parameters = convert(namespace, types)
     namespace.update(parameters)
     return parameters

@@ -3,14 +3,14 @@
 from functools import cache
 
 from lib.runs.notebooks import find_notebook
-from lib.runs.parameters import convert
+from lib.runs.parameters import convert, declared
 from tests.release.surface import code_cells
 
 
 @cache
 def _declared(job):
     namespace = find_notebook(f"jobs/{job}")._namespace()
-    return namespace, namespace["__annotations__"]
+    return namespace, declared(namespace)
 
 
 def parameters(job, **given):

@@ -16,6 +16,7 @@ from pathlib import Path
 import lib
 from lib.runs import command
 from lib.runs.files import NOTEBOOKS
+from lib.runs.parameters import declared
 
 
 def public_modules():
@@ -77,7 +78,7 @@ def notebooks():
     for path in sorted(NOTEBOOKS.glob("*/*.ipynb")):
         name, namespace = f"{path.parent.name}/{path.stem}", {}
         exec(code_cells(name)[0], namespace)
-        for parameter, kind in namespace["__annotations__"].items():
+        for parameter, kind in declared(namespace).items():
             found[f"{name}:{parameter}"] = [namespace[parameter], choices(kind)]
     return json.loads(json.dumps(found))
 

@@ -13,6 +13,12 @@ from lib.runs.parameters import (
 )
 
 
+def test_parameters_are_read_from_the_cells_as_they_were_last_run():
+    cells = ["a: Cont = 1", "no Python", "a: Count = '2'\nb: bool = 'no'", "lost: Count = 1 / 0"]
+    namespace = {"In": cells, "Count": Count, "a": "2", "b": "no"}
+    assert check_parameters(namespace) == {"a": 2, "b": False}
+
+
 def check(kind, value):
     namespace = {"__annotations__": {"x": kind}, "x": value}
     assert check_parameters(namespace) == {"x": namespace["x"]}
