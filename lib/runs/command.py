@@ -3,18 +3,26 @@
 import argparse
 import errno
 import os
+import re
 import sys
 from collections.abc import Sequence
+from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
 from typing import Any
 
 from lib.errors import BelowFloor, InputError
 from lib.runs.files import read_yaml
-from lib.runs.notebooks import all_notebooks, find_notebook
+from lib.runs.notebooks import MORE_MEMORY, all_notebooks, find_notebook
+from lib.runs.terminal import Terminal
 
 __all__: list[str] = []
 
 _NO_ROOM = [os.strerror(code) for code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)]
+#: As Python, NumPy, Arrow, PyTorch, pandas, C++ and the system put it.
+_NO_MEMORY = re.compile(
+    r"^\w*MemoryError:|(can't|cannot) allocate memory|not enough memory|out of memory|bad_alloc",
+    re.IGNORECASE,
+)
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -55,7 +63,17 @@ def _run(arguments: argparse.Namespace) -> None:
     notebook.execute(given, output)
 
 
-def main(argv: Sequence[str] | None = None) -> int:
+def _shortage(error: Exception) -> str:
+    """What to say if `error` comes from a lack of disk space or memory, and otherwise nothing."""
+    # Libraries and the kernel wrap the system's error, and keep only its words.
+    said = f"{getattr(error, 'ename', type(error).__name__)}: {getattr(error, 'evalue', error)}"
+    if cause := next((words for words in _NO_ROOM if words in said), None):
+        advice = "Make room in out_dir and the cache, and the same command resumes the run."
+        return f"cannot write: {cause}. {advice}"
+    return f"out of memory. {MORE_MEMORY}" if _NO_MEMORY.search(said) else ""
+
+
+def _main(argv: Sequence[str] | None) -> int:
     parser = _parser()
     arguments = parser.parse_args(argv)
     try:
@@ -89,11 +107,16 @@ def main(argv: Sequence[str] | None = None) -> int:
         print("dpbook: stopped, as nothing reads its output any more.", file=sys.stderr)
         return 141
     except Exception as error:
-        # Libraries and the kernel wrap the system's error, and keep only its words.
-        said = str(getattr(error, "evalue", error))
-        if not (cause := next((words for words in _NO_ROOM if words in said), None)):
+        if not (shortage := _shortage(error)):
             raise
-        advice = "Make room in out_dir and the cache, and the same command resumes the run."
-        print(f"dpbook: cannot write: {cause}. {advice}", file=sys.stderr)
+        print(f"dpbook: {shortage}", file=sys.stderr)
         return 2
     return 0
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    with (
+        redirect_stdout(Terminal(sys.stdout)),
+        redirect_stderr(Terminal(sys.stderr, progress=True)),
+    ):
+        return _main(argv)

@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 import jinja2
 
 from lib.runs.files import write_json, write_text
+from lib.runs.printable import printable
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -98,7 +99,7 @@ class Report:
         """The whole page, or `only` the template's block of that name."""
         template = _TEMPLATES.get_template(self.template)
         page = template.render(self.parts, verdict=self.verdict, summary=self.summary, only=only)
-        return re.sub(r"\n +", " ", page).strip()
+        return printable(re.sub(r"\n +", " ", page).strip())
 
     def write(self, folder: Path, *, finished: bool = True) -> None:
         """Write `report.html`. Only a finished run has a `summary.json` beside it."""
@@ -109,12 +110,11 @@ class Report:
 
     def announce(self, said: Container[str] = ()) -> None:
         """Print the verdict, and the warnings that have not been `said`."""
-        print(self.verdict.answer, self.verdict.headline)
-        for sentence in (*self.verdict.reasons, *self.verdict.advice):
-            print(f"- {sentence}")
-        for warning in self.summary["warnings"]:
-            if warning not in said:
-                print(f"Warning: {warning}")
+        verdict = self.verdict
+        lines = [f"{verdict.answer} {verdict.headline}"]
+        lines += [f"- {sentence}" for sentence in (*verdict.reasons, *verdict.advice)]
+        lines += [f"Warning: {each}" for each in self.summary["warnings"] if each not in said]
+        print(printable("\n".join(lines)))
 
     def show(self, block: str) -> None:
         """Show one block of the page in a notebook."""

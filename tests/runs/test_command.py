@@ -1,8 +1,10 @@
+import io
 import json
 import os
 import subprocess
 import sys
 import time
+from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
 
 import nbformat
@@ -35,23 +37,61 @@ def test_list_and_help(capsys):
     assert "mask: random masking, in front of any model: certifies swaps to any words" in shown
 
 
-@pytest.mark.parametrize(
-    ("source", "status", "said"),
-    [
-        ("print('x' * 9999, file=open('/dev/full', 'w'), flush=True)", 2, "No space left"),
-        ("from lib.errors import BelowFloor; raise BelowFloor('too low')", 3, "too low"),
-    ],
-)
-def test_a_full_disk_and_a_missed_floor_are_one_line(source, status, said, monkeypatch, capsys):
+def write_job(source, monkeypatch):
     cells = [new_markdown_cell("# Job"), new_code_cell("seed: int = 0"), new_code_cell(source)]
     cells[1].metadata.tags = ["parameters"]
     kernel = {"name": "python3", "display_name": "Python", "language": "python"}
     Path("jobs").mkdir()
     nbformat.write(new_notebook(cells=cells, metadata={"kernelspec": kernel}), "jobs/job.ipynb")
     monkeypatch.setattr("lib.runs.notebooks.NOTEBOOKS", Path())
+
+
+@pytest.mark.parametrize(
+    ("source", "status", "said"),
+    [
+        ("with open('/dev/full', 'w') as file: file.write('x')", 2, "No space left"),
+        ("from lib.errors import BelowFloor; raise BelowFloor('too low')", 3, "too low"),
+        ("bytearray(2**60)", 2, "out of memory"),
+        ("import numpy; numpy.empty(2**57)", 2, "out of memory"),
+        ("import pyarrow; pyarrow.allocate_buffer(2**60)", 2, "out of memory"),
+        ("import torch; torch.empty(2**58)", 2, "out of memory"),
+        ("import mmap; mmap.mmap(-1, 2**60)", 2, "out of memory"),
+        ("import os; os.kill(os.getpid(), 9)", 2, "killed or crashed, most likely for lack of"),
+    ],
+)
+def test_a_shortage_or_a_missed_floor_is_one_line(source, status, said, monkeypatch, capfd, caplog):
+    write_job(source, monkeypatch)
     assert main(["run", "job"]) == status
-    (line,) = capsys.readouterr().err.splitlines()
-    assert said in line
+    (line,) = capfd.readouterr().err.splitlines()
+    assert said in line and not caplog.records
+
+
+def test_any_text_can_be_printed_to_any_stream(monkeypatch):
+    text = "ε ≤ 1, δ = 10⁻⁹, é 好 \x1b[31mred\x1b[0m \x1b]0;title\x07\rover"
+    source = f"from lib.errors import InputError\nprint({text!r})\nraise InputError('ε \\x9b█')"
+    write_job(source, monkeypatch)
+    out, err = (io.TextIOWrapper(io.BytesIO(), "cp1252", write_through=True) for _ in range(2))
+    with redirect_stdout(out), redirect_stderr(err):
+        assert main(["run", "job"]) == 2
+    assert out.buffer.getvalue().decode("cp1252").splitlines() == [
+        r"epsilon <= 1, delta = 10^-9, é \u597d red \u001b]0;title\u0007",
+        "over",
+    ]
+    assert err.buffer.getvalue().strip() == rb"dpbook: epsilon \u009b#"
+
+
+def test_a_model_may_call_asyncio_run_under_the_kernel():
+    Path("data.csv").write_text("text,label\ngood film,1\nbad film,0")
+    Path("table.json").write_text(json.dumps({"good": ["fine"]}))
+    Path("model.py").write_text(
+        "import asyncio\n"
+        "WORD = asyncio.run(asyncio.sleep(0.001, 'bad'))\n"
+        "def f(texts): return asyncio.run(asyncio.sleep(0.001, [WORD not in t for t in texts]))"
+    )
+    given = {"data": "data.csv", "model": "model.py:f", "synonyms": "table.json", "out_dir": "out"}
+    Path("run.yml").write_text(json.dumps(given | {"method": "exponential", "max_swaps": 1}))
+    assert main(["run", "certify", "-f", "run.yml"]) == 0
+    assert json.loads(Path("out/summary.json").read_bytes())["certified_accuracy"] == 1
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 import json
 
 import jinja2
+import pytest
 
 from lib.runs import report as module
 from lib.runs.report import Report, Verdict
@@ -9,9 +10,23 @@ PAGE = """{% extends "runs/report.html.jinja" %}
 {% block body %}{% block cells %}<table>{{ row([cell]) }}</table>{% endblock %}{% endblock %}"""
 
 
-def test_a_report_opens_with_its_verdict_and_keeps_text_as_text(tmp_path, monkeypatch):
+@pytest.fixture(autouse=True)
+def template(monkeypatch):
     loaders = [jinja2.DictLoader({"page": PAGE}), module._TEMPLATES.loader]
     monkeypatch.setattr(module._TEMPLATES, "loader", jinja2.ChoiceLoader(loaders))
+
+
+def test_control_characters_are_spelt_out(tmp_path, capsys):
+    text, spelt = "a\x00\x1b[2J\x9b\u202e", r"a\u0000\u001b[2J\u009b\u202e"
+    verdict = Verdict("bad", text, text, [text], [text])
+    report = Report("page", verdict, {"warnings": [text]}, {"cell": text})
+    report.write(tmp_path)
+    report.announce()
+    assert (tmp_path / "report.html").read_text(encoding="utf-8").count(spelt) == 6
+    assert capsys.readouterr().out.count(spelt) == 5
+
+
+def test_a_report_opens_with_its_verdict_and_keeps_text_as_text(tmp_path):
     summary = {"warnings": ["<warning>"]}
     verdict = Verdict("bad", "<answer>", "<headline>", ["<advice>"], ["<reason>"])
     report = Report("page", verdict, summary, {"cell": "<cell>{{ 1 + 1 }}"})

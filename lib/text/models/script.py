@@ -125,7 +125,7 @@ def run_file(path: Path) -> ModuleType:
 
 def explained(error: BaseException, path: Path) -> str:
     """An error of the user's code, with the remedy if it comes from how we run that code."""
-    said = f"{type(error).__name__}: {error}"
+    said = " ".join(f"{type(error).__name__}: {error}".split())
     if not isinstance(error, ImportError | AttributeError | pickle.PickleError):
         return said
     if re.search(r"'lib['.]", said):
