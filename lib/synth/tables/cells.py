@@ -19,6 +19,7 @@ from numpy.typing import NDArray
 
 from lib.dp.checks import Floats
 from lib.runs.formats import column_texts
+from lib.synth.tables.dates import strptime
 
 __all__: list[str] = []
 
@@ -172,8 +173,7 @@ def number_spellings(texts: pa.Array) -> tuple[NDArray, NDArray]:
 
 
 def _strptime(texts: pa.Array, format: str) -> Floats:
-    stamps = pc.strptime(texts, format, "s", error_is_null=True).cast(pa.int64())
-    seconds = stamps.to_numpy(zero_copy_only=False).astype(float)
+    seconds = strptime(texts, format)
     return np.where((seconds >= FIRST_DATE) & (seconds <= LAST_DATE), seconds, np.nan)
 
 
