@@ -39,6 +39,7 @@ def _require_paper(profile: str, what: str) -> None:
 def _split(rows: pd.DataFrame, n_test: int) -> tuple[pd.DataFrame, pd.DataFrame]:
     """One fixed random split, since a published file may be sorted by label."""
     rows = rows.sample(frac=1, random_state=0).reset_index(drop=True)
+    rows.attrs["built_in"] = True  # so that `synthesize` keeps no record of it
     return rows[n_test:].reset_index(drop=True), rows[:n_test]
 
 
@@ -147,6 +148,7 @@ def load_adult(profile: str = "quick") -> tuple[pd.DataFrame, pd.DataFrame]:
     def read(part: str) -> pd.DataFrame:
         path = paper_file(f"adult/adult.{part}")
         rows = pd.read_csv(path, names=_ADULT_COLUMNS, skipinitialspace=True, comment="|")
+        rows.attrs["built_in"] = True
         return rows.drop(columns="fnlwgt").assign(income=rows["income"].str.rstrip("."))
 
     return read("data"), read("test")

@@ -58,7 +58,7 @@ def cached_folder(name: str, key: Any, build: Callable[[Path], object]) -> Path:
         if not folder.is_dir():
             partial = Path(f"{folder}.partial")
             shutil.rmtree(partial, ignore_errors=True)
-            partial.mkdir()
+            partial.mkdir(mode=0o700)  # a model keeps the words of its training texts
             build(partial)
             partial.rename(folder)
     return folder

@@ -19,15 +19,21 @@ RESULTS = _PACKAGE / "results" if _INSTALLED else _PACKAGE.parent / "book" / "re
 MAX_YAML = 5_000_000
 
 
-def write_text(path: Path, text: str) -> None:
-    """Write the whole of `text` or, if killed, leave the old file."""
+def write_text(path: Path, text: str, *, public: bool = False) -> None:
+    """Write the whole of `text` or, if killed, leave the old file.
+
+    Only its owner may read it, unless it is `public`: most files hold someone's real values.
+    """
     partial = path.with_name(f".{path.name}.partial")
+    partial.unlink(missing_ok=True)
+    partial.touch(0o666 if public else 0o600)
     partial.write_text(text, encoding="utf-8", newline="")
     partial.replace(path)
 
 
-def write_json(path: Path, content: Any, *, indent: int | None = 1) -> None:
-    write_text(path, json.dumps(content, indent=indent, ensure_ascii=False, allow_nan=False) + "\n")
+def write_json(path: Path, content: Any, *, indent: int | None = 1, public: bool = False) -> None:
+    text = json.dumps(content, indent=indent, ensure_ascii=False, allow_nan=False)
+    write_text(path, text + "\n", public=public)
 
 
 def read_json(path: Path) -> Any:

@@ -7,7 +7,8 @@ from typing import Any
 
 from lib.errors import InputError
 
-__all__: list[str] = []
+#: The first question. Its version rises whenever a run would ask other questions after it.
+HEADER = {"format": "dpbook-journal", "format_version": 3}
 
 
 def read_journal(path: Path) -> list[dict]:
@@ -22,6 +23,15 @@ def read_journal(path: Path) -> list[dict]:
     if complete != content:
         os.truncate(path, len(complete))
     return lines
+
+
+def set_aside_if_outdated(path: Path) -> bool:
+    """Rename a journal of an earlier release, whose questions are no longer asked."""
+    first = next((line["question"] for line in read_journal(path)), None)
+    outdated = isinstance(first, dict) and first.get("format_version") in (1, 2)
+    if outdated:
+        path.replace(path.with_name(f"{path.name}.old"))
+    return outdated
 
 
 def append_answer(path: Path, question: dict, answer: Any) -> None:

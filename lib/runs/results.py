@@ -15,7 +15,7 @@ from lib.runs.stored import Format
 
 __all__: list[str] = []
 
-_FORMAT = Format("dpbook-result")
+_FORMAT = Format("dpbook-result", public=True)
 
 
 def _commit() -> str:
@@ -49,7 +49,7 @@ def write_result(
         "commit": _commit(),
         "hardware": _hardware(),
     }
-    write_text(RESULTS / f"{name}.csv", table.to_csv(index=False, float_format="%.6g"))
+    write_text(RESULTS / f"{name}.csv", table.to_csv(index=False, float_format="%.6g"), public=True)
     _FORMAT.write(RESULTS / f"{name}.json", about)
 
 

@@ -22,12 +22,14 @@ class Format(NamedTuple):
     name: str
     #: The version that is written. Every earlier one is read too.
     version: int = 1
+    #: Whether it is made to be published, so that others than its owner may read it.
+    public: bool = False
 
     def write(
         self, path: str | Path, content: Mapping[str, Any], *, indent: int | None = 1
     ) -> None:
         stamp = {"format": self.name, "format_version": self.version}
-        write_json(Path(path), stamp | dict(content), indent=indent)
+        write_json(Path(path), stamp | dict(content), indent=indent, public=self.public)
 
     def read(self, path: str | Path) -> dict[str, Any]:
         content = read_json(Path(path))

@@ -19,13 +19,12 @@ from lib.dp.ledger import Ledger
 from lib.dp.mechanisms import exponential_mechanism
 from lib.errors import InputError, require_count, require_positive
 from lib.runs.cache import digest
-from lib.runs.journal import append_answer, read_journal
+from lib.runs.journal import HEADER, append_answer, read_journal
 
 __all__: list[str] = []
 
 Counts = NDArray[np.int64]
 
-_HEADER = {"format": "dpbook-journal", "format_version": 2}  # 1 asked other questions
 _ROUND_UP = 1 + 1e-12  # far above the rounding error of a scale
 
 
@@ -93,12 +92,8 @@ class Curator:
         self._journal = journal
         self._asked = 0
         self._lines = read_journal(journal) if journal else []
-        header = _HEADER | {"seeded": seed is not None}
-        first = header | {"format_version": 1}
-        #: Whether the journal holds the first release's questions, which must then be asked again.
-        self.version1 = bool(self._lines) and self._lines[0]["question"] == first
         start = self._answer(
-            first if self.version1 else header,
+            HEADER | {"seeded": seed is not None},
             lambda rng: secrets.randbits(63) if rng is None else int(rng.integers(2**63)),
         )
         self.rng = np.random.default_rng(start)

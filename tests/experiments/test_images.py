@@ -12,11 +12,11 @@ from lib.synth import ImageGenerator
 OPTIONS = {"n_classes": 2, "epsilon": 8.0, "delta": 1e-5}
 
 
-@pytest.mark.filterwarnings("ignore:.*(lasses|labels)")
+@pytest.mark.filterwarnings("ignore:.*(lasses|label)")
 @pytest.mark.parametrize("shape", [(4, 5), (4, 5, 3)])
 def test_a_file_becomes_a_release_once(tmp_path, shape):
     images = np.random.default_rng(0).integers(256, size=(900, *shape), dtype=np.uint8)
-    np.savez(data := tmp_path / "mine.npz", images=images, labels=np.arange(900) % 3)
+    np.savez(data := tmp_path / "mine.npz", images=images, labels=np.arange(900) % 3 - 1)
     said = release_images(str(data), str(out := tmp_path / "out"), **OPTIONS)
     assert said.startswith("Warning: About") and "(8, 1e-05)-DP" in said
     with np.load(out / "synthetic.npz") as copy:

@@ -12,7 +12,7 @@ import pytest
 import yaml
 
 from lib.runs import results
-from lib.synth import Generator, synthesize
+from lib.synth import synthesize
 from tests.release import stored
 
 ARCHIVES = sorted(Path(__file__).parent.glob("*.tar.xz"))
@@ -89,7 +89,7 @@ def test_a_finished_table_run_resumes_to_the_same_release(name):
 @pytest.mark.parametrize(
     ("name", "share"), [("marginals", 0.7), ("discovered", 0.2), ("discovered", 0.9)]
 )
-def test_an_interrupted_table_run_ends_on_its_old_answers_and_within_its_budget(name, share):
+def test_an_unfinished_table_run_begins_again_and_says_so(name, share, capsys):
     journal = lines(name, "private/journal.jsonl")
     kept = journal[: round(len(journal) * share)]
     Path(name, "private/journal.jsonl").write_text("".join(kept))
@@ -100,35 +100,17 @@ def test_an_interrupted_table_run_ends_on_its_old_answers_and_within_its_budget(
     Path(name, "run.json").write_text(json.dumps(claim))
 
     stored.run(name)
-    after = lines(name, "private/journal.jsonl")
-    assert after[: len(kept)] == kept and len(after) > len(kept)
-    # What the whole journal cost, read off its questions, against what the first run's cost.
-    assert journal_cost(after) <= journal_cost(journal) * 1.02
-    assert Generator.load(name).facts["epsilon_spent"] <= claim["identity"]["epsilon"]
+    said = capsys.readouterr().out
+    assert "It begins again" in said and "Resumed" not in said
+    assert lines(name, "private/journal.jsonl.old") == kept
+    assert read(name, "summary.json")["epsilon_all_runs"] == claim["identity"]["epsilon"]
     assert len(pd.read_csv(Path(name, "release/synthetic.csv"))) == 20
 
 
-@pytest.mark.parametrize("name", ["marginals", "discovered"])
-def test_a_complete_journal_gives_the_same_generator_from_python(name):
-    path = Path(name, "private/journal.jsonl")
-    before = path.read_bytes()
-    options = {k: v for k, v in stored.RUNS[name][1].items() if k not in ("data", "n_rows")}
-    again = synthesize(pd.read_csv("people.csv", dtype=str), journal=path, **options)
-    old = Generator.load(name)
-    assert path.read_bytes() == before
-    assert (again.schema, again.facts["ledger"]) == (old.schema, old.facts["ledger"])
-    arrays = again._model.tensors()
-    assert arrays.keys() == old._model.tensors().keys()
-    # Another processor rounds otherwise, and hundreds of steps of descent magnify that.
-    for columns in ([0, 1], [0, 2], [2, 3]):
-        assert np.allclose(again._model.marginal(columns), old._model.marginal(columns), atol=2e-4)
-
-
-def journal_cost(journal):
-    """In zCDP, with every sensitivity taken as 1."""
-    questions = [json.loads(line)["question"] for line in journal]
-    scales = [question.get("sigma") or question.get("scale") for question in questions]
-    return sum(1 / (2 * scale**2) for scale in scales if scale)
+def test_an_earlier_journal_is_set_aside_aloud_from_python():
+    journal = Path("marginals/private/journal.jsonl")
+    with pytest.warns(UserWarning, match="begins again"):
+        synthesize("people.csv", schema="schema.yml", journal=journal)
 
 
 @pytest.mark.parametrize("name", ["marginals", "discovered"])

@@ -8,6 +8,7 @@ from scipy import stats
 from lib.dp import Ledger
 from lib.errors import InputError
 from lib.runs.cache import digest
+from lib.runs.journal import set_aside_if_outdated
 from lib.synth import curator as module
 from lib.synth.curator import Curator
 
@@ -94,8 +95,8 @@ def test_a_journal_of_other_questions_or_another_version_is_refused(tmp_path):
         with pytest.raises(InputError, match="cannot resume"):
             session(journal, **change)
     assert journal.read_text() == content
-    assert json.loads(content.splitlines()[0])["question"]["format_version"] == 2
-    for damaged in (content.replace('"format_version": 2', '"format_version": 3'), "[]\n", "{\n"):
+    assert json.loads(content.splitlines()[0])["question"]["format_version"] == 3
+    for damaged in (content.replace('"format_version": 3', '"format_version": 4'), "[]\n", "{\n"):
         journal.write_text(damaged)
         with pytest.raises(InputError, match="cannot resume"):
             session(journal)
@@ -133,7 +134,7 @@ def test_each_question_is_charged_under_its_name_at_sensitivity_one_by_default(t
     assert curator.sigma(rho=2) == pytest.approx(0.5)
     lines = (tmp_path / "journal").read_text().splitlines()
     assert [json.loads(line)["question"] for line in lines] == [
-        {"format": "dpbook-journal", "format_version": 2, "seeded": True},
+        {"format": "dpbook-journal", "format_version": 3, "seeded": True},
         {"what": "a", "sigma": pytest.approx(0.5), "counts": digest(np.array([1, 2], np.int64))},
         {"what": "b", "scale": pytest.approx(0.25), "options": 3},
     ]
@@ -191,12 +192,11 @@ def test_a_seeded_run_that_resumes_draws_what_it_would_have_drawn(tmp_path):
     assert resumed == answers(5, None) and len(set(resumed)) == 5
 
 
-def test_a_version_1_journal_is_recognised_and_replayed(tmp_path):
-    journal = tmp_path / "journal"
-    assert not rich(journal=journal).version1 and not rich(journal=journal).version1
-    header = {"format": "dpbook-journal", "format_version": 1, "seeded": False}
-    journal.write_text(json.dumps({"question": header, "answer": 7}) + "\n")
-    curator = rich(journal=journal)
-    assert curator.version1 and curator.rng.random() == np.random.default_rng(7).random()
-    with pytest.raises(InputError, match="cannot resume"):
-        rich(seed=0, journal=journal)
+@pytest.mark.parametrize("version", [1, 2, 3, 4])
+def test_only_an_earlier_releases_journal_is_set_aside(tmp_path, version):
+    header = {"format": "dpbook-journal", "format_version": version, "seeded": False}
+    (journal := tmp_path / "journal").write_text(
+        json.dumps({"question": header, "answer": 7}) + "\n"
+    )
+    assert set_aside_if_outdated(journal) == (version < 3) != journal.exists()
+    assert not set_aside_if_outdated(journal)

@@ -12,8 +12,10 @@ from lib.errors import InputError
 from lib.jobs.audit.attacks import Audit
 from lib.runs.cache import digest
 from lib.runs.folder import RunFolder, stored_identity
-from lib.runs.reader import listed
-from lib.runs.tables import PublicReader, column_named, columns_like, select_columns
+from lib.runs.tables.names import column_named, columns_like, listed, select_columns
+from lib.runs.tables.reader import read_file
+from lib.runs.tables.source import Source
+from lib.runs.tables.totals import require_no_totals
 
 __all__: list[str] = []
 
@@ -34,6 +36,7 @@ class Settings:
     synthetic: str | None
     encoding: str
     sheet: str | None
+    header: bool | None
     ignore_columns: list[str] | None
     alpha: float
     n_at_risk: int
@@ -54,7 +57,7 @@ def example(profile: str, rng: np.random.Generator) -> list[pd.DataFrame]:
 def _check_names(names: list[str], source: str) -> None:
     if len(names) > MAX_COLUMNS:
         raise InputError(f"{source} has {len(names):,} columns; the limit is {MAX_COLUMNS}.")
-    if twice := [name for name in names if name and names.count(name) > 1]:
+    if twice := [name for name in names if names.count(name) > 1]:
         raise InputError(f"{source} has more than one column {twice[0]!r}.")
 
 
@@ -107,10 +110,7 @@ class AuditJob:
         else:
             tables = [self._read(role) for role in TABLES]
         self.members = tables[0]
-        try:
-            names, left_out = _shared_columns(tables, s.ignore_columns or [])
-        except InputError as error:  # the warnings name the sheets that were read
-            raise InputError(" ".join([str(error), *self.warnings])) from None
+        names, left_out = _shared_columns(tables, s.ignore_columns or [])
         self.warnings += left_out
         self.tables = [select_columns(table, names, "") for table in tables]
 
@@ -137,17 +137,22 @@ class AuditJob:
             self.folder.pin(f"{role} table", tables[role])
 
     def _read(self, role: str) -> pd.DataFrame:
-        name = getattr(self.settings, role)
-        reader = PublicReader(name, (), self.settings.encoding, self.settings.sheet)
-        if reader.path.is_file() and reader.path.stat().st_size > MAX_BYTES:
-            raise InputError(f"{name} is over the limit of {MAX_BYTES // 10**6} MB.")
-        limits = {"most_rows": MAX_ROWS, "most_cells": MAX_CELLS}
-        table = reader.table(lambda names: _check_names(names, reader.source), **limits)
-        self.warnings += reader.warnings
-        if reader.kind in ("xlsx", "parquet"):
+        s = self.settings
+        source = Source(
+            path=Path(getattr(s, role)),
+            encoding=s.encoding,
+            sheet=s.sheet,
+            header=s.header,
+            most_rows=MAX_ROWS,
+            most_cells=MAX_CELLS,
+        )
+        if sum(file.stat().st_size for file in source.files()) > MAX_BYTES:
+            raise InputError(f"{source.path} is over the limit of {MAX_BYTES // 10**6} MB.")
+        table = read_file(source, lambda names: _check_names(names, source.name))
+        require_no_totals(table, source.name)
+        if source.kind in ("xlsx", "parquet"):
             self._typed.append(role)
-        # A column without a name is the index that some programs write.
-        return table.loc[:, table.columns != ""]
+        return table.astype(str).reset_index(drop=True)
 
     def attack(self) -> Audit:
         # The second entry keeps this shuffle apart from a split that was made with the same seed.

@@ -1,18 +1,17 @@
-"""A look before the budget is spent. It takes a table's column names, and none of its cells."""
+"""A look before the budget is spent. It checks the table, and then uses only its names."""
 
 import math
 from pathlib import Path
 
 import yaml
 
-from lib.data import load_adult
 from lib.dp import epsilon_to_zcdp
 from lib.errors import InputError
 from lib.jobs.synthesize.settings import Settings
 from lib.synth.tables.outlook import outlook
 from lib.synth.tables.pipeline import plan
+from lib.synth.tables.record import Fingerprint, Record
 from lib.synth.tables.schema import Schema, plain_schema, read_schema
-from lib.synth.tables.table_file import read_names
 
 __all__: list[str] = []
 
@@ -55,8 +54,6 @@ def _survival(schema: Schema, s: Settings, rows: int) -> list[str]:
         effect = "Expect rough columns, and few of the links between them."
     if rows < 10 * noise:
         effect = "Noise will swamp the table: use fewer columns, or a larger epsilon."
-    if s.delta * rows >= 0.01:
-        effect += " For so many rows, delta should be smaller: keep delta times rows under 0.01."
     return [
         f"With about {rows:,} rows at epsilon {s.epsilon:g}, finding the schema takes about "
         f"{found.share:.0%} of the budget.",
@@ -69,12 +66,15 @@ def _survival(schema: Schema, s: Settings, rows: int) -> list[str]:
 def rehearse(s: Settings) -> str:
     """Write a schema to fill in, and say what a run would keep. `out_dir` is not claimed."""
     given = read_schema(s.schema)
-    if s.file is None:
-        names = list(load_adult(s.profile)[0])
-    else:
-        names = read_names(s.file, named=s.named(given), encoding=s.encoding, sheet=s.sheet)
+    table = s.read(given)
+    names = list(table)
     schema = plan(names, given, s)
-    lines = [f"The column names are taken as public: {names}"]
+    lines = [f"The table passes the check. The column names are taken as public: {names}"]
+    if s.file and (total := Record().total(Fingerprint.of(table))).runs:
+        lines.append(
+            f"Earlier runs on these people have spent {total}. This one would bring epsilon to "
+            f"{total.epsilon + s.epsilon:g}."
+        )
     if s.expected_rows:
         lines += _survival(schema, s, s.expected_rows)
     else:

@@ -11,22 +11,23 @@ import pandas as pd
 import pyarrow as pa
 import yaml
 
-from lib.data import load_adult
 from lib.dp import Ledger
 from lib.errors import InputError
 from lib.jobs.synthesize.settings import Settings
 from lib.runs.cache import digest
 from lib.runs.files import write_text
 from lib.runs.folder import RunFolder, pinned, stored_identity
+from lib.runs.journal import set_aside_if_outdated
 from lib.runs.printable import spreadsheet_safe
 from lib.runs.stored import Format
-from lib.runs.tables import columns_like
+from lib.runs.tables.names import columns_like
+from lib.runs.tables.source import Source
 from lib.synth.curator import stream
 from lib.synth.tables.cells import number_spellings
 from lib.synth.tables.generator import Generator
-from lib.synth.tables.pipeline import fit_generator, plan
+from lib.synth.tables.pipeline import BEGUN_AGAIN, add_to_record, fit_generator
+from lib.synth.tables.record import Fingerprint, Record, Total
 from lib.synth.tables.schema import plain_schema, read_schema
-from lib.synth.tables.table_file import read_private
 
 __all__: list[str] = []
 
@@ -36,11 +37,12 @@ NOTICE = "NOT_FOR_PUBLISHING.txt"
 
 _STATE = Format("dpbook-synthesize-state")
 _FIT = ["method", "epsilon", "delta", "steps"]
-_FIT += ["person_column", "max_rows_per_person", "target_column"]
+_FIT += ["person_column", "max_rows_per_person", "target_column", "sheet", "header"]
 _SCHEMA_NOTE = (
     "# This file is part of the release. Edit it and pass it as the schema of another run.\n"
     "# That run takes all that is here as public, so add nothing that you read in the real rows.\n"
     "# On the same people, add this run's epsilon and delta to that run's.\n"
+    "# A column that is not named here is looked at anew, unless you give it kind: drop.\n"
 )
 
 
@@ -81,14 +83,12 @@ def _show_progress(ledger: Ledger, done: threading.Event) -> None:
 
 
 def write_csv(path: Path, table: pd.DataFrame, generator: Generator) -> None:
-    """`table` as UTF-8 CSV. If no column is left, it is the header of the dropped ones."""
     schema = read_schema(generator.schema)
-    names = list(table) or list(schema)
     table = table.replace({name: _safe(schema[name].texts) for name in table})
     with path.open("w", encoding="utf-8", newline="") as file:
         # With CRLF the writer quotes a cell that holds either of those characters.
         writer = csv.writer(file, lineterminator="\r\n")
-        writer.writerow(map(spreadsheet_safe, names))
+        writer.writerow(map(spreadsheet_safe, table))
         for start in range(0, len(table), 20_000):
             part = table.iloc[start : start + 20_000]
             writer.writerows(zip(*(part[name].tolist() for name in part), strict=True))
@@ -103,6 +103,8 @@ class SynthesizeJob:
         self.saved: Generator | None = None
         self.warnings: list[str] = []
         self.resumed = False
+        #: What all runs on these people have spent, once this one is among them.
+        self.total: Total | None = None
         identity = {"job": "synthesize", "n_rows": s.n_rows, "seed": digest(s.seed)}
         if s.generator is not None:
             if s.data is not None or s.schema is not None:
@@ -115,6 +117,7 @@ class SynthesizeJob:
         else:
             identity |= self._read()
         self._refuse_a_second_fit(identity)
+        self._record = Record(spending=not s.generator) if s.file or s.generator else None
         self.folder = RunFolder(s.out_dir, identity, ["release", "private"])
         self.release = self.folder.path / "release"
         self.private = self.folder.path / "private"
@@ -139,33 +142,20 @@ class SynthesizeJob:
     def _read(self) -> dict[str, Any]:
         s = self.settings
         self.schema = schema = read_schema(s.schema)
-        if s.schema_was_paid_for():
-            self.warnings.append(
-                "An earlier run wrote this schema. If it read the same people, add its epsilon "
-                "and delta to the totals here, even if you publish only this release."
-            )
-
-        def check(names: list[str]) -> None:
-            plan(names, schema, s)
-            self._check_size(len(names))
-            self.warnings += [
-                f"The schema drops {name!r}, and the table has no such column. Is it misspelt?"
-                for name in schema
-                if not columns_like(names, name)
-            ]
-
+        self.table = s.read(schema)
+        names = list(self.table)
+        self._check_size(len(names))
+        self.warnings += [
+            f"The schema drops {name!r}, and the table has no such column. Is it misspelt?"
+            for name in schema
+            if not columns_like(names, name)
+        ]
         if s.file is None:
-            self.table = load_adult(s.profile)[0]
-            check(list(self.table))
             data = digest(self.table)
         else:
-            self.table, doubts = read_private(
-                s.file, named=s.named(schema), encoding=s.encoding, sheet=s.sheet, check=check
-            )
-            self.warnings += doubts
-            data = digest(Path(s.file).expanduser(), s.encoding)
+            data = digest(*Source(path=Path(s.file)).files(), s.encoding)
         fit = {name: getattr(s, name) for name in _FIT}
-        return fit | {"data": data, "sheet": s.sheet, "schema": digest(plain_schema(schema))}
+        return fit | {"data": data, "schema": digest(plain_schema(schema))}
 
     def _state(self) -> dict[str, Any]:
         """What a resumed run needs beside the journal: the seed of the rows that it draws."""
@@ -179,15 +169,18 @@ class SynthesizeJob:
         """The generator of this `out_dir`. Once there has been one, no other is ever fitted."""
         kept = self.private / "generator"
         journal = self.private / "journal.jsonl"
-        self.resumed = journal.exists()
-        if not (kept / "generator.json").exists():
+        self.resumed = (kept / "generator.json").exists()
+        if not self.resumed:
             if self.release.exists() or pinned(self.folder.path):
                 raise InputError(
                     f"{self.folder.path} has lost its private folder, so it cannot resume. To "
                     "draw rows at no cost, pass its release as generator. A run in a new out_dir "
                     "spends the budget again."
                 )
-            self._fit(journal).save(kept)
+            if set_aside_if_outdated(journal):
+                print(BEGUN_AGAIN)
+            self.resumed = journal.exists()
+            self._fit(journal)._write(kept)
         generator = Generator.load(kept)
         self.folder.pin("generator", _fingerprint(generator))
         return generator
@@ -206,31 +199,52 @@ class SynthesizeJob:
         finally:
             done.set()
 
+    def _count(self, generator: Generator) -> None:
+        """Add a new fit to the record, before anything is released, and take the total."""
+        facts = generator.facts
+        if facts["guarantee"] != "dp":
+            return
+        self.total = Total(1, facts["epsilon_spent"], facts["delta_spent"])
+        if self._record and self.table is not None:
+            table = Fingerprint.of(self.table)
+            add_to_record(self._record, table, generator)
+            self.total = self._record.total(table)
+        elif self._record and (fit := self._record.runs.get(generator._key())):
+            self.total = self._record.total(fit.table)
+        if self.table is not None and self.total.runs == 1 and self.settings.schema_was_paid_for():
+            self.warnings.append(
+                "An earlier run wrote this schema, and your record does not show it on these "
+                "people. If it read them, add its epsilon and delta to the totals here."
+            )
+
     def run(self) -> tuple[Generator, pd.DataFrame]:
         """Fit or load the generator, draw its rows, and write the release."""
         s = self.settings
         with self.folder.lock():
             state = self._state()
             generator = self.saved or self._fitted()
+            self._count(generator)
             # More rows from a saved generator must not repeat those of the run that fitted it.
             purpose = "more rows" if self.saved else "rows"
             rng = stream(purpose, state["draw"] if s.seed is None else s.seed)
-            most = MAX_CELLS // len(generator.schema["columns"])
+            most = MAX_CELLS // max(len(generator.schema["columns"]), 1)
             rows = generator.sample(s.n_rows or min(generator.n_rows, most), rng=rng, text=True)
-            self._write_release(generator, rows)
+            self._write_release(generator._published(), rows)
         return generator, rows
 
     def _write_release(self, generator: Generator, rows: pd.DataFrame) -> None:
         """`release` appears whole or not at all."""
         partial = self.private / "release"
         shutil.rmtree(partial, ignore_errors=True)
+        # With no guarantee, the rows and the weights may hold real values.
+        partial.mkdir(mode=0o777 if generator.facts["guarantee"] == "dp" else 0o700)
         generator.save(partial / "generator")
         options: dict[str, Any] = {"allow_unicode": True, "default_flow_style": None}
         schema = yaml.safe_dump(generator.schema, sort_keys=False, width=100, **options)
         if notice := refusal(generator):
-            write_text(partial / NOTICE, f"{notice}\n")
+            write_text(partial / NOTICE, f"{notice}\n", public=True)
             schema = f"# {notice}\n{schema}"
-        write_text(partial / "schema.yml", _SCHEMA_NOTE + schema)
+        write_text(partial / "schema.yml", _SCHEMA_NOTE + schema, public=True)
         write_csv(partial / "synthetic.csv", rows, generator)
         if self.release.exists():  # put back what is missing, and leave the user's edits
             for file in partial.iterdir():

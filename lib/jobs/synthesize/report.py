@@ -12,16 +12,18 @@ from lib.jobs.synthesize.comparison import MOST_ROWS, Comparison
 from lib.jobs.synthesize.job import SynthesizeJob, refusal
 from lib.jobs.synthesize.verdict import Fitness
 from lib.runs.report import Plot, Report, Summary, Verdict, counted, new_axes
-from lib.runs.tables import column_named
+from lib.runs.tables.names import column_named
 from lib.synth.methods import method_named
 from lib.synth.tables.cells import Cells
 from lib.synth.tables.column import Column
 from lib.synth.tables.generator import Generator
-from lib.synth.tables.pipeline import capped
+from lib.synth.tables.pipeline import STRICT_EPSILON, capped
+from lib.synth.tables.record import Total
 from lib.synth.tables.schema import read_schema
 
 __all__: list[str] = []
 
+WEAK_EPSILON = 10
 _DRAW = ("generator", "n_rows", "seed", "out_dir")  # all that a saved generator uses
 
 
@@ -52,21 +54,17 @@ def _rows_used(real: pd.DataFrame, person_column: str, most: int) -> tuple[pd.Da
     ]
 
 
-def _budget_warnings(generator: Generator) -> list[str]:
+def _budget_warnings(generator: Generator, total: Total | None) -> list[str]:
     facts = generator.facts
-    warnings = []
-    if facts["guarantee"] != "dp":
+    if total is None:
         return []
-    if facts["epsilon_spent"] > 10:
-        warnings.append(f"At epsilon {facts['epsilon_spent']:g} the guarantee says very little.")
+    warnings = []
+    # Judged at the strict delta too, since a lax one gives a weak guarantee a small epsilon.
+    if (epsilon := max(total.epsilon, facts.get(STRICT_EPSILON) or 0)) > WEAK_EPSILON:
+        where = "over all runs" if epsilon == total.epsilon else "at delta 1e-9"
+        warnings.append(f"Epsilon is {epsilon:.3g} {where}, so the guarantee says very little.")
     if generator.n_rows < 10 * facts["noise"]:
         warnings.append(f"Noise swamps so few rows at epsilon {facts['epsilon_spent']:g}.")
-    risk = facts["delta_spent"] * generator.n_rows
-    if risk >= 0.01:
-        warnings.append(
-            f"delta times the number of rows is {risk:.2g}. The guarantee allows that many real "
-            "rows to be published, on average. Aim for under 0.01."
-        )
     return warnings
 
 
@@ -106,7 +104,7 @@ class Findings:
         self.comparison: Comparison | None = None
         self.target: str | None = None
         s = job.settings
-        self.doubts = [*_budget_warnings(generator), *job.warnings]
+        self.doubts = [*_budget_warnings(generator, job.total), *job.warnings]
         warnings = [*self.doubts, *generator._losses()]
         real = job.table
         scores = []
@@ -130,6 +128,7 @@ class Findings:
     def _summary(self, n_rows: int) -> Summary:
         facts = self.facts
         s = self.job.settings
+        total = self.job.total
         free = self.job.saved is not None and facts["guarantee"] == "dp"
         lost = self.comparison.lost if self.comparison else {}
         dropped = [name for name, column in self.schema.items() if column.kind == "drop"]
@@ -141,6 +140,10 @@ class Findings:
             "publishable": facts["publishable"],
             **{key: facts[key] for key in ("guarantee", "epsilon_spent", "delta_spent")},
             "epsilon_added": 0.0 if free else facts["epsilon_spent"],
+            STRICT_EPSILON: facts.get(STRICT_EPSILON),
+            "epsilon_all_runs": total and total.epsilon,
+            "delta_all_runs": total and total.delta,
+            "n_runs": total and total.runs,
             "method": facts["method"],
             "unit": "person" if facts["person_column"] else "row",
             "seeded": facts["seeded"],
@@ -158,17 +161,37 @@ class Findings:
         if summary["guarantee"] == "dp":
             claim = (
                 f"guarantee: dp, with epsilon {summary['epsilon_spent']:g} and delta "
-                f"{summary['delta_spent']:g} in total for each {summary['unit']}"
+                f"{summary['delta_spent']:g} for each {summary['unit']}"
             )
+        if strict := summary[STRICT_EPSILON]:
+            claim += f" (epsilon {math.ceil(strict * 100) / 100:g} at delta 1e-9)"
         again = " The saved generator drew them, at no further cost." if self.job.saved else ""
         rows = counted(summary["n_rows"], "rows")
-        return f"{rows} of {kept} by method {summary['method']}; {claim}.{again}"
+        return f"{rows} of {kept} by method {summary['method']}; {claim}.{again}{self._so_far()}"
+
+    def _so_far(self) -> str:
+        total = self.job.total
+        if total is None or total.runs == 1:
+            return ""
+        return f" All runs on these people together have spent {total}."
+
+    def _advice(self) -> list[str]:
+        """The verdict's, and what following it would cost."""
+        advice = self.summary["verdict"]["advice"]
+        if not advice or not (total := self.job.total):
+            return advice
+        return [
+            *advice,
+            "Another run like this one brings the total on these people to epsilon "
+            f"{total.epsilon + self.facts['epsilon_spent']:g}. What you choose by reading this "
+            "verdict is outside the guarantee.",
+        ]
 
     def verdict(self) -> Verdict:
         judged = self.summary["verdict"]
         level = "bad" if self.refusal else self.fitness.level
         answer = f"Do not publish. {judged['answer']}" if self.refusal else judged["answer"]
-        return Verdict(level, answer, self._headline(), judged["advice"], judged["reasons"])
+        return Verdict(level, answer, self._headline(), self._advice(), judged["reasons"])
 
     def last_line(self) -> str:
         """What to do with the release."""
@@ -176,14 +199,26 @@ class Findings:
             return f"{self.job.release}: {self.refusal}"
         if self.fitness.fit == "unfit":
             return f"The copy in {self.job.release} is private, but not fit to use."
-        first = ", once the warnings about its inputs are settled" if self.doubts else ""
-        return f"You may publish {self.job.release}, and nothing else{first}."
+        conditions = ["the warnings about its inputs are settled"] if self.doubts else []
+        guarantee = method_named(self.facts["method"]).guarantee
+        if not (guarantee and guarantee.exact_noise):
+            conditions.append(
+                "you accept floating-point noise that is not cryptographic, which the proof does "
+                "not cover (method marginals has none)"
+            )
+        if conditions:
+            return (
+                f"Publish {self.job.release}, and nothing else, only if "
+                f"{' and '.join(conditions)}.{self._so_far()}"
+            )
+        return f"You may publish {self.job.release}, and nothing else.{self._so_far()}"
 
     def write(self) -> Report:
         """Write `report.html` and `summary.json`."""
         used = self.summary["parameters"]
         parts = {
             "facts": self.facts,
+            "total": self.job.total,
             "declared": method_named(self.facts["method"]).guarantee,
             "found": self.comparison,
             "target": self.target,

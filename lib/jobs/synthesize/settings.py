@@ -3,9 +3,12 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+import pandas as pd
+
+from lib.data import load_adult
 from lib.errors import InputError
-from lib.synth.tables.pipeline import Recipe
-from lib.synth.tables.schema import FORMAT
+from lib.synth.tables.pipeline import Recipe, checked_table
+from lib.synth.tables.schema import FORMAT, Schema
 
 __all__: list[str] = []
 
@@ -14,8 +17,6 @@ __all__: list[str] = []
 class Settings(Recipe):
     profile: str
     data: str | None
-    encoding: str
-    sheet: str | None
     schema: str | None
     n_rows: int | None
     generator: str | None
@@ -35,6 +36,10 @@ class Settings(Recipe):
     def file(self) -> str | None:
         """The table's file, unless it is the built-in Adult."""
         return None if self.data == "adult" else self.data
+
+    def read(self, schema: Schema) -> pd.DataFrame:
+        """The table, once it has passed every check."""
+        return checked_table(self.file or load_adult(self.profile)[0], schema, self)
 
     def schema_was_paid_for(self) -> bool:
         """Whether an earlier run wrote the schema, out of a budget of its own."""

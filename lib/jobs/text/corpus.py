@@ -10,13 +10,16 @@ import pandas as pd
 from lib.data import load_ag_news, load_imdb
 from lib.errors import InputError
 from lib.jobs.text.settings import TextSettings
-from lib.runs.tables import read_rows, select_columns
+from lib.runs.tables.labelled import read_labelled
+from lib.runs.tables.names import select_columns
+from lib.runs.tables.source import Source
 from lib.text.models.labels import label_key, sorted_labels
 
 __all__: list[str] = []
 
 BUILT_IN = {"imdb": load_imdb, "ag_news": load_ag_news}
 MAX_CLASSES = 1000
+MAX_TEXTS = 10_000_000
 
 
 def read_texts(
@@ -35,9 +38,9 @@ def read_texts(
     elif not Path(source).suffix and not Path(source).exists():
         raise InputError(f"{source!r} is neither a file nor one of {', '.join(BUILT_IN)}.")
     else:
-        rows, malformed = read_rows(
-            source, columns=columns, **settings.pick("encoding", "header", "sheet")
-        )
+        layout = settings.pick("encoding", "header", "sheet")
+        file = Source(path=Path(source), named=columns, most_rows=MAX_TEXTS, **layout)
+        rows = read_labelled(file)
     rows = rows.set_axis(["text", "label"], axis=1)
     rows = rows.assign(label=rows["label"].str.strip().mask(rows.index.isin(malformed), ""))
     if (distinct := rows["label"].nunique()) > MAX_CLASSES:

@@ -19,7 +19,7 @@ __all__: list[str] = []
 
 Images = NDArray[np.uint8]
 
-_FORMAT = Format("dpbook-image-generator")
+_FORMAT = Format("dpbook-image-generator", public=True)
 _LEVELS = np.arange(-256, 512)  # a decoded value may lie outside 0 to 255
 WARP = 0.03  # how far a sample is bent, as a share of its side
 

@@ -36,7 +36,7 @@ def _notes(labelled: Noisy, mixture: Mixture, ledger: Ledger) -> list[str]:
             f"{needed:,.0f} images or more."
         )
     if strays > max(0.5, 4 * labelled.noise):
-        notes.append(f"About {strays:,.0f} labels are not in 0 to {len(counts) - 1}: left out.")
+        notes.append(f"About {strays:,.0f} images have the label -1, and were left out.")
     return notes
 
 
@@ -52,8 +52,9 @@ def synthesize_images(
     """An (`epsilon`, `delta`)-DP generator of labelled images like these (`thm-images`).
 
     `images` is a uint8 array of shape (n, height, width) or (n, height, width, 3), with at most 64
-    pixels a side. `labels` is an array of n integers from 0 to `n_classes` - 1. An image with any
-    other label is left out, since an error would give it away. Give a missing label as -1.
+    pixels a side. `labels` is an array of n integers from 0 to `n_classes` - 1. An image whose
+    label is -1 is left out. Any other label is refused before anything is spent, and the guarantee
+    is for arrays that pass that check.
 
     Neighbours add or remove one image with its label, so a person with several images is less
     protected. The size of an image and the other arguments are taken as public: do not read
@@ -76,6 +77,12 @@ def synthesize_images(
     require_count(n_classes=n_classes)
     if n_classes > 1000:
         raise InputError(f"n_classes must be at most 1,000, not {n_classes:,}.")
+    if len(strays := labels[(labels < -1) | (labels >= n_classes)]):
+        raise InputError(
+            f"n_classes is {n_classes}, and {len(strays):,} labels are not in 0 to "
+            f"{n_classes - 1}: they run from {strays.min()} to {strays.max()}. Set n_classes to "
+            "the number of classes and count them from 0, or label an image -1 to leave it out."
+        )
     require_positive(epsilon=epsilon)
     require_probability(delta=delta)
     ledger = Ledger(epsilon=epsilon, delta=delta)

@@ -18,7 +18,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from lib.dp.checks import Floats
-from lib.runs.formats import column_texts
+from lib.runs.tables.values import column_texts
 from lib.synth.tables.dates import strptime
 
 __all__: list[str] = []

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from lib.dp.checks import Floats
-from lib.runs.formats import cell_text
+from lib.runs.tables.values import cell_text
 from lib.synth.marginals import MAX_CATEGORIES
 from lib.synth.tables import cells as spelling
 from lib.synth.tables.cells import Cells, NumberFormat

@@ -9,7 +9,9 @@ import pandas as pd
 from safetensors.numpy import load_file, save
 
 from lib.errors import InputError, require_count
+from lib.runs.cache import digest
 from lib.runs.stored import DAMAGE, Format, write_weights
+from lib.runs.tables.names import columns_like
 from lib.synth.methods import Model, described, method_named
 from lib.synth.tables import relations
 from lib.synth.tables.schema import Schema, plain_schema, read_schema, version
@@ -27,7 +29,8 @@ class Generator:
 
     `facts` says how it was made: `method`, `guarantee` (`dp` or `none`), `epsilon_spent`,
     `delta_spent`, the `ledger`, and `notes` on the columns that were dropped. `publishable` is
-    true if there is a guarantee and no seed fixed the noise.
+    true if there is a guarantee and no seed fixed the noise. `epsilon_at_delta_1e-9` is the same
+    guarantee at that smaller delta.
     """
 
     _columns: Schema
@@ -44,8 +47,30 @@ class Generator:
         """The noisy number of rows of the table, or the exact one if there is no guarantee."""
         return self._model.n_rows if self._model else 0
 
+    def _key(self) -> str:
+        """What tells this fit from any other, also once it is published."""
+        return digest(self.facts["ledger"], self._model and self._model.tensors())
+
+    def _published(self) -> "Generator":
+        """Without the names of dropped columns, unless the user's schema describes them.
+
+        If a file had no header after all, such a name is somebody's identifier or free text.
+        """
+        facts = dict(self.facts)
+        people = columns_like(list(self._columns), str(facts["person_column"]))
+        described = {name for name, given in facts["given"].items() if given} - set(people)
+        columns = {n: c for n, c in self._columns.items() if c.kind != "drop" or n in described}
+        for key in ("given", "notes"):
+            facts[key] = {name: fact for name, fact in facts[key].items() if name in columns}
+        facts["integer_names"] = [n for n in facts.get("integer_names", ()) if n in columns]
+        if facts.get("target_column") not in columns:
+            facts["target_column"] = None
+        if facts["person_column"]:
+            facts["person_column"] = "the identifier"
+        return Generator(columns, self._model, facts)
+
     def _losses(self) -> list[str]:
-        """What must not pass in silence: an empty copy, a lost target, a lax delta, the notes."""
+        """What must not pass in silence: an empty copy, a lost target, the notes."""
         notes = self.facts["notes"]
         target = self.facts.get("target_column")
         losses = []
@@ -53,12 +78,6 @@ class Generator:
             losses.append("No column is left. Give a schema, fewer columns or a larger epsilon.")
         elif target is not None and self._columns[target].kind == "drop":
             losses.append(f"The copy lacks the target_column {target!r}. Describe it in a schema.")
-        exposed = self.n_rows * sum(delta for _, _, delta in self.facts["ledger"])
-        if exposed >= 0.05:  # `lem-threshold` is nearly tight
-            losses.append(
-                "At this delta the search for categories may publish a value, such as a name, that "
-                f"only one person has: on average for up to {exposed:.2g} of them. Lower delta."
-            )
         alike: dict[str, list[str]] = {}
         for name, note in notes.items():
             dropped = "dropped: " if self._columns[name].kind == "drop" else ""
@@ -93,12 +112,16 @@ class Generator:
         return pd.DataFrame(table)
 
     def save(self, folder: str | Path) -> None:
-        """Write `weights.safetensors` and then `generator.json`, whose presence marks the end."""
-        folder = Path(folder).expanduser()
+        """Write it to `folder`. A dropped column is named only if your schema describes it."""
+        self._published()._write(Path(folder).expanduser())
+
+    def _write(self, folder: Path) -> None:
+        """`weights.safetensors` and then `generator.json`, whose presence marks the end."""
         tensors = self._model.tensors() if self._model else {}
         arrays = {name: np.ascontiguousarray(array) for name, array in tensors.items()}
         write_weights(folder / "weights.safetensors", save(arrays), about="generator.json")
         oldest = _FORMAT._replace(version=version(self._columns))  # that can hold these columns
+        oldest = oldest._replace(public=self.facts["guarantee"] == "dp")
         oldest.write(folder / "generator.json", {"schema": self.schema, "facts": self.facts})
 
     @classmethod

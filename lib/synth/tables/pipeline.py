@@ -1,5 +1,6 @@
-"""From a raw table to a generator: cap each person's rows, complete the schema, encode, fit."""
+"""From a raw table to a generator: check it, cap each person's rows, find the schema, fit."""
 
+import difflib
 import warnings
 from collections import Counter
 from collections.abc import Callable, Mapping
@@ -13,7 +14,11 @@ from numpy.typing import NDArray
 
 from lib.dp.ledger import Ledger
 from lib.errors import InputError, require_count, require_positive, require_probability
-from lib.runs.tables import column_named, columns_like
+from lib.runs.journal import set_aside_if_outdated
+from lib.runs.tables.names import column_named, columns_like
+from lib.runs.tables.reader import read_file
+from lib.runs.tables.source import Source
+from lib.runs.tables.totals import require_no_totals
 from lib.synth.curator import Curator, stream
 from lib.synth.marginals import MAX_COLUMNS
 from lib.synth.methods import Task, method_named
@@ -23,14 +28,18 @@ from lib.synth.tables.column import Column
 from lib.synth.tables.discovery import Discovery
 from lib.synth.tables.generator import Generator
 from lib.synth.tables.outlook import new_ledger
+from lib.synth.tables.people import require_one_row_each
+from lib.synth.tables.record import Fingerprint, Record, Run
 from lib.synth.tables.schema import Schema, read_schema
-from lib.synth.tables.table_file import read_private
-from lib.synth.tables.version1 import discovery as old_discovery
-from lib.synth.tables.version1 import marginals as old_marginals
 
 __all__: list[str] = []
 
 MAX_ROWS_PER_PERSON = 10_000
+STRICT_EPSILON = "epsilon_at_delta_1e-9"
+BEGUN_AGAIN = (
+    "An earlier release began this run, and asked other questions. It begins again, which costs "
+    "nothing more if that run never finished: then it released nothing."
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,9 +51,13 @@ class Recipe:
     delta: float
     person_column: str | None
     max_rows_per_person: int
+    one_row_per_person: bool
     target_column: str | None
     steps: int | None
     seed: int | None
+    encoding: str
+    sheet: str | None
+    header: bool | None
 
     def __post_init__(self) -> None:
         rows = self.max_rows_per_person
@@ -58,6 +71,8 @@ class Recipe:
             raise InputError(f"max_rows_per_person can be at most {MAX_ROWS_PER_PERSON:,}.")
         if rows > 1 and self.person_column is None:
             raise InputError("max_rows_per_person needs a person_column, to say whose each row is.")
+        if rows > 1 and self.one_row_per_person:
+            raise InputError("one_row_per_person contradicts a max_rows_per_person above 1.")
 
     def named(self, schema: Schema) -> list[str]:
         """The columns that the user has named, which help to find a file's header."""
@@ -78,6 +93,17 @@ def capped(person: Cells, most: int) -> NDArray[np.bool_]:
     return keep & (person.position([""]) < 0)[person.index]
 
 
+def _refuse_misspelt(dropped: str, names: list[str], given: Schema) -> None:
+    """Or the column that was meant would be released."""
+    unlisted = {name.lower(): name for name in names if not columns_like(list(given), name)}
+    close = difflib.get_close_matches(dropped.lower(), unlisted, n=1, cutoff=0.8)
+    if close and not columns_like(names, dropped):
+        raise InputError(
+            f"The schema drops {dropped!r}, and the table has {unlisted[close[0]]!r} instead. Mend "
+            "the spelling or, to keep that column, list it in the schema too."
+        )
+
+
 def plan(names: list[str], given: Schema, recipe: Recipe) -> Schema:
     """A column of the schema for each name. Only public facts can make this refuse."""
     twice = [name for name, count in Counter(names).items() if count > 1]
@@ -86,6 +112,7 @@ def plan(names: list[str], given: Schema, recipe: Recipe) -> Schema:
     schema = {name: Column() for name in names}
     for name, column in given.items():
         if column.kind == "drop":  # the table need not have it
+            _refuse_misspelt(name, names, given)
             schema |= dict.fromkeys(columns_like(names, name), column)
         else:
             schema[column_named(names, name)] = column
@@ -103,6 +130,38 @@ def plan(names: list[str], given: Schema, recipe: Recipe) -> Schema:
     return relations.linked(schema)
 
 
+def checked_table(table: pd.DataFrame | str | Path, given: Schema, recipe: Recipe) -> pd.DataFrame:
+    """The table of a file or a frame, if the guarantee can cover it. This spends nothing."""
+    if isinstance(table, pd.DataFrame):
+        source = "the table"
+        named = [name for name in table.index.names if name not in (None, *table.columns)]
+        table = table.reset_index(named) if named else table
+        table = table.set_axis(pd.RangeIndex(len(table), name="Row"))
+        plan([str(name) for name in table.columns], given, recipe)
+    else:
+        file = Source(
+            path=Path(table),
+            encoding=recipe.encoding,
+            sheet=recipe.sheet,
+            header=recipe.header,
+            named=recipe.named(given),
+            private=True,
+        )
+        table = read_file(file, lambda names: plan(names, given, recipe))
+        source = file.name
+    require_no_totals(table, source)
+    if recipe.person_column is None and not recipe.one_row_per_person:
+        require_one_row_each(table, source)
+    return table.reset_index(drop=True)
+
+
+def add_to_record(record: Record, table: Fingerprint, generator: Generator) -> None:
+    """A method with no guarantee has no epsilon to add, and nothing that may be published."""
+    facts = generator.facts
+    if facts["guarantee"] == "dp":
+        record.add(generator._key(), Run(table, facts["epsilon_spent"], facts["delta_spent"]))
+
+
 def fit_generator(
     table: pd.DataFrame,
     schema: Schema,
@@ -111,7 +170,7 @@ def fit_generator(
     journal: Path | None = None,
     watch: Callable[[Ledger], object] = id,
 ) -> Generator:
-    """`synthesize`, for a table in memory. `watch` is given the ledger before anything is spent."""
+    """`synthesize`, for a checked table. `watch` is given the ledger before anything is spent."""
     integer_names = [str(name) for name in table.columns if isinstance(name, int | np.integer)]
     names = [str(name) for name in table.columns]
     table = table.set_axis(names, axis=1)
@@ -130,11 +189,7 @@ def fit_generator(
     curator = Curator(
         ledger, seed=recipe.seed, rows_per_person=recipe.max_rows_per_person, journal=journal
     )
-    fit = method_named(recipe.method).fit
-    discovery: Discovery | old_discovery.Discovery = Discovery(cells, given, curator, target)
-    if curator.version1:
-        discovery = old_discovery.Discovery(cells, given, curator)
-        fit = old_marginals.fit_marginals if recipe.method == "marginals" else fit
+    discovery = Discovery(cells, given, curator, target)
     found = discovery.run(len(table))
 
     kept = [name for name, column in found.items() if column.kind != "drop"]
@@ -149,7 +204,7 @@ def fit_generator(
         curator=curator,
         secret=np.random.default_rng() if recipe.seed is None else stream("training", recipe.seed),
     )
-    model = fit(task) if kept else None
+    model = method_named(recipe.method).fit(task) if kept else None
 
     facts = _spending(recipe, ledger) | {
         "given": {n: [*column.model_dump(exclude_none=True)] for n, column in given.items()},
@@ -168,7 +223,9 @@ def _order(centres: NDArray) -> list[int]:
 
 
 def _spending(recipe: Recipe, ledger: Ledger) -> dict[str, Any]:
-    private = method_named(recipe.method).guarantee is not None
+    guarantee = method_named(recipe.method).guarantee
+    private = guarantee is not None
+    strict = guarantee and ledger.epsilon_at(1e-9, dpsgd=not guarantee.exact_noise)
     return {
         "method": recipe.method,
         "guarantee": "dp" if private else "none",
@@ -176,6 +233,7 @@ def _spending(recipe: Recipe, ledger: Ledger) -> dict[str, Any]:
         # The answers decide how much each step takes, so the guarantee is the whole budget.
         "epsilon_spent": float(recipe.epsilon) if private else None,
         "delta_spent": float(recipe.delta) if private else None,
+        STRICT_EPSILON: strict,
         "seeded": recipe.seed is not None,
         "person_column": recipe.person_column,
         "rows_per_person": int(recipe.max_rows_per_person),
@@ -192,12 +250,14 @@ def synthesize(
     delta: float = 1e-6,
     person_column: str | int | None = None,
     max_rows_per_person: int = 1,
+    one_row_per_person: bool = False,
     target_column: str | int | None = None,
     steps: int | None = None,
     seed: int | None = None,
     journal: Path | None = None,
     encoding: str = "utf-8",
     sheet: str | None = None,
+    header: bool | None = None,
 ) -> Generator:
     """A generator of rows like those of `table`. Every call spends the budget anew.
 
@@ -205,16 +265,22 @@ def synthesize(
     Neighbours add or remove a row, or with `person_column` all the rows of one person. The column
     names and the other arguments are taken as public. Publish only if `facts["publishable"]`.
 
+    The table is checked first, and the guarantee is for tables that pass. A doubt raises
+    `InputError` with nothing spent. The run is added to your record of runs, and a warning gives
+    the total if there were others on the same people. A frame with a `seed` is not recorded.
+
     :param table: A file's path, or a frame. Each cell must depend on its own row alone, so pass the
         path: `pd.read_csv` lets one row change the types of the others, or shift their columns.
     :param schema: Public facts, as `{"columns": {name: facts}}` or a YAML file. What it leaves out
         is found privately, from the same budget.
     :param method: `marginals`, `vae_dpsgd`, or `vae` and `vae_gp`, which have no guarantee.
     :param epsilon: The total for one person. Smaller is more private.
-    :param delta: The total too. Keep it far below one over the number of rows.
+    :param delta: The total too: the chance that the bound of `epsilon` fails.
     :param person_column: Says whose each row is, and is left out of the copy. Unset, each row is
         taken to be a different person's.
     :param max_rows_per_person: The most rows kept of one person. The noise grows in proportion.
+    :param one_row_per_person: Says that each row is a different person's, although a column looks
+        like an identifier and repeats.
     :param target_column: A column that the copy will be used to predict. `marginals` favours it.
     :param steps: The length of a VAE's training.
     :param seed: For tests only: whoever guesses it can take the noise off.
@@ -222,9 +288,9 @@ def synthesize(
         `vae_dpsgd` still trains afresh, so publish only one result.
     :param encoding: That of a text file.
     :param sheet: The name of the sheet to read from a workbook.
-    :returns: A `Generator`, to `sample` and `save`. Doubts about the file, dropped columns and its
-        other `notes` come as warnings. Warnings and errors about the file are exact and can quote
-        a cell, so do not publish them.
+    :param header: Whether a file's first line holds the column names, if that is in doubt.
+    :returns: A `Generator`, to `sample` and `save`. Dropped columns and its other `notes` come as
+        warnings. Warnings and errors can quote a cell, so do not publish them.
 
     >>> generator = synthesize(pd.DataFrame({"smokes": ["no", "no", "yes"] * 400}), epsilon=1)
     >>> generator.facts["publishable"], generator.sample(100).shape
@@ -236,22 +302,27 @@ def synthesize(
         delta=delta,
         person_column=None if person_column is None else str(person_column),
         max_rows_per_person=max_rows_per_person,
+        one_row_per_person=one_row_per_person,
         target_column=None if target_column is None else str(target_column),
         steps=steps,
         seed=seed,
+        encoding=encoding,
+        sheet=sheet,
+        header=header,
     )
     given = read_schema(schema)
-    if not isinstance(table, pd.DataFrame):
-        table, doubts = read_private(
-            table,
-            named=recipe.named(given),
-            encoding=encoding,
-            sheet=sheet,
-            check=lambda names: plan(names, given, recipe),
-        )
-        for doubt in doubts:
-            warnings.warn(doubt, stacklevel=2)
+    trial = isinstance(table, pd.DataFrame) and (seed is not None or table.attrs.get("built_in"))
+    table = checked_table(table, given, recipe)
+    record = None if trial else Record()
+    if journal and set_aside_if_outdated(Path(journal)):
+        warnings.warn(BEGUN_AGAIN, stacklevel=2)
     generator = fit_generator(table, given, recipe, journal=journal)
-    for loss in generator._losses():
-        warnings.warn(loss, stacklevel=2)
+    said = generator._losses()
+    if record:
+        fingerprint = Fingerprint.of(table)
+        add_to_record(record, fingerprint, generator)
+        if (total := record.total(fingerprint)).runs > 1:
+            said.append(f"All runs on these people together have spent {total}.")
+    for sentence in said:
+        warnings.warn(sentence, stacklevel=2)
     return generator

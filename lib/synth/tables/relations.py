@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from lib.dp.checks import Floats
 from lib.errors import InputError
-from lib.runs.tables import column_named
+from lib.runs.tables.names import column_named
 from lib.synth.tables.cells import LARGEST, Cells
 from lib.synth.tables.column import Column
 from lib.synth.tables.schema import Schema

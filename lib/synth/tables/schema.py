@@ -10,8 +10,8 @@ from pydantic import ValidationError
 
 from lib.errors import InputError
 from lib.runs.files import read_yaml
-from lib.runs.formats import cell_text
-from lib.runs.tables import columns_like
+from lib.runs.tables.names import columns_like
+from lib.runs.tables.values import cell_text
 from lib.synth.tables.column import Column
 
 __all__: list[str] = []

@@ -132,14 +132,22 @@ def test_accents_spaces_and_digits_are_compared_in_one_form():
 
 def test_a_sheet_is_chosen_or_named():
     with pd.ExcelWriter("book.xlsx") as book:
-        pd.DataFrame({"About": ["a line"] * 60}).to_excel(book, sheet_name="About", index=False)
+        MEMBERS[60:90].to_excel(book, sheet_name="Old", index=False)
         MEMBERS[:60].to_excel(book, sheet_name="Data", index=False)
     start(out_dir="files")
     given = {"members": "book.xlsx", "non_members": "non_members.csv"}
     given |= {"synthetic": "synthetic.csv"}
-    with pytest.raises(InputError, match="sheet 'About'; sheet can be 'About', 'Data'"):
+    with pytest.raises(InputError, match="could be the data: 'Old', 'Data'"):
         open_job(**given)
     assert open_job(sheet="Data", **given).members.shape == (60, 5)
+
+
+def test_addresses_that_are_copied_into_an_index_are_found():
+    mails = [[f"{side}{i}@example.org" for i in range(400)] for side in "ab"]
+    start(MEMBERS.assign(mail=mails[0]), OTHERS.assign(mail=mails[1]), out_dir="files")
+    FRESH[:400].assign(mail=mails[0]).set_index("mail").to_parquet("copy.parquet")
+    job = open_job(members="members.csv", non_members="non_members.csv", synthetic="copy.parquet")
+    assert report.summarise(job, job.attack())["leak_found"]
 
 
 def test_copies_are_seen_through_spelling_order_case_and_a_missing_column():

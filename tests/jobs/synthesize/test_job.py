@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 import yaml
 
+from lib.dp import zcdp_to_epsilon
 from lib.errors import InputError
 from lib.jobs.synthesize.dry_run import rehearse
 from lib.jobs.synthesize.job import NOTICE, SynthesizeJob
@@ -77,7 +78,16 @@ def test_the_release_holds_no_real_row_seed_or_hash(whole):
         "weights.safetensors",
     }
     identity = json.loads((folder / "out" / "run.json").read_text())["identity"]
-    secrets = ["@example", "ninety", "9000000000", "unsure", str(SEED), identity["data"], "t.csv"]
+    secrets = [
+        "@example",
+        "ninety",
+        "9000000000",
+        "unsure",
+        "email",
+        str(SEED),
+        identity["data"],
+        "t.csv",
+    ]
     assert not any(secret.encode() in file for secret in secrets for file in files.values())
     assert not any(str(SEED) in file.read_text() for file in (folder / "out").rglob("*.json*"))
     assert str(SEED) not in report and summary["n_rows"] != 2000
@@ -93,7 +103,7 @@ def test_the_summary_and_the_report(whole):
         *[
             "NOT FOR RELEASE",
             "A seed fixed its noise",
-            "Runs on the same data add up",
+            "Runs on the same people add up",
             "unsure (20)",
         ],
         *["taken as public", "The ledger", "at most 2.8% of members", "Pairs, real against"],
@@ -112,7 +122,7 @@ def test_text_stays_text_and_numbers_stay_numbers(whole):
 def test_the_written_schema_can_be_edited_and_passed_back(whole, tmp_path):
     schema = yaml.safe_load(released(whole[0])["schema.yml"])
     schema["columns"]["ill"]["values"].append("unsure")
-    schema["columns"]["pay"] = {"kind": "drop"}
+    schema["columns"] |= {"email": {"kind": "drop"}, "pay": {"kind": "drop"}}
     (tmp_path / "s.yml").write_text(yaml.safe_dump(schema))
     again = run(tmp_path, data=str(whole[0] / "t.csv"), schema=str(tmp_path / "s.yml"), seed=1)
     assert Generator.load(tmp_path / "out").schema == schema
@@ -151,7 +161,10 @@ def test_four_rows_are_swamped(tmp_path):
     findings.write()
     assert any("Noise swamps so few rows" in warning for warning in findings.summary["warnings"])
     assert findings.summary["verdict"]["fit"] == "unfit"
-    assert released(tmp_path)["synthetic.csv"] == b"name\r\n"
+    assert not any(b'"name"' in file or b"name:" in file for file in released(tmp_path).values())
+    assert released(tmp_path)["synthetic.csv"].strip() == b""
+    more = run(tmp_path, generator=str(tmp_path / "out"), out_dir=str(tmp_path / "more"))
+    assert more.write().verdict.level == "bad"
 
 
 @pytest.mark.parametrize(
@@ -187,7 +200,7 @@ def test_a_used_out_dir_is_refused_for_another_run(tmp_path, small):
 
 
 def test_too_many_columns_are_refused_before_the_rows_are_read(tmp_path, monkeypatch):
-    monkeypatch.setattr("lib.runs.reader.Reader._require_room", None)
+    monkeypatch.setattr("lib.runs.tables.reader.gather", None)
     with pytest.raises(InputError, match="500 columns"):
         job_for(tmp_path, pd.DataFrame({f"c{i}": [1] for i in range(500)}))
     assert not (tmp_path / "out").exists()
@@ -199,18 +212,22 @@ def test_a_parquet_file_with_people_and_a_number_to_predict(tmp_path):
     table.to_parquet(path := tmp_path / "t.parquet")
     people = {"person_column": "who", "max_rows_per_person": 2}
     summary = run(tmp_path, data=str(path), target_column="y", seed=0, **people).summary
+    assert not any(b"Who" in file or b'"who' in file for file in released(tmp_path).values())
     assert summary["unit"] == "person" and summary["scores"][0]["r2"] > 0.8
     assert any(warning.startswith("2,000 rows beyond") for warning in summary["warnings"])
 
 
-def test_a_drop_matches_as_other_names_do_and_a_misspelt_one_is_warned_of(tmp_path, small):
-    (tmp_path / "s.yml").write_text("columns: {hiv_status: {kind: drop}, sexx: {kind: drop}}")
+def test_a_drop_matches_as_other_names_do_and_a_misspelt_one_is_refused(tmp_path, small):
+    (tmp_path / "s.yml").write_text("columns: {sexx: {kind: drop}}")
+    with pytest.raises(InputError, match="drops 'sexx', and the table has 'sex'"):
+        job_for(tmp_path, small, schema=str(tmp_path / "s.yml"))
+    (tmp_path / "s.yml").write_text("columns: {hiv_status: {kind: drop}, pay: {kind: drop}}")
     table = small.assign(**{"HIV status": "positive"})
     summary = run(tmp_path, table, schema=str(tmp_path / "s.yml"), seed=0).summary
     assert not any(b"positive" in file for file in released(tmp_path).values())
     assert list(summary["dropped_columns"]) == ["HIV status"]
     assert [w.split(",")[0] for w in summary["warnings"] if "misspelt" in w] == [
-        "The schema drops 'sexx'"
+        "The schema drops 'pay'"
     ]
 
 
@@ -235,14 +252,77 @@ def test_an_unseeded_release_may_be_published_whatever_draws_its_rows(tmp_path, 
         job_for(tmp_path, n_rows=4)
 
 
-@pytest.mark.parametrize(("delta", "warned"), [(1e-5, True), (7e-6, False)])
-def test_delta_is_warned_of_from_a_hundredth_of_a_row(tmp_path, small, delta, warned):
-    said = run(tmp_path, small, delta=delta, seed=0).summary["warnings"]
-    assert any("delta times" in warning for warning in said) == warned
+def test_the_default_delta_raises_no_alarm_and_a_strict_one_is_reported(tmp_path, small):
+    findings = run(tmp_path, pd.concat([small] * 40))
+    assert findings.summary["warnings"] == []
+    assert findings.last_line() == f"You may publish {tmp_path}/out/release, and nothing else."
+    strict = findings.summary["epsilon_at_delta_1e-9"]
+    rho, delta = (sum(step[key] for step in findings.summary["ledger"]) for key in ("rho", "delta"))
+    assert 1 < zcdp_to_epsilon(rho, delta=1e-9 - delta) <= strict < 1.5
+    assert "at delta 1e-9" in findings.verdict().headline
 
 
-def test_a_lax_delta_qualifies_the_leave_to_publish(tmp_path, small):
-    assert run(tmp_path, small, delta=1e-3).last_line().endswith("are settled.")
+def test_a_lax_delta_does_not_hide_a_weak_guarantee(tmp_path, small):
+    findings = run(tmp_path, small, epsilon=4, delta=0.3)
+    assert "only if the warnings" in findings.last_line()
+    assert "at delta 1e-9, so the guarantee says very little" in findings.summary["warnings"][0]
+
+
+def test_dpsgd_is_never_simply_cleared_for_publishing(tmp_path, small):
+    first = run(tmp_path, small, method="vae_dpsgd", steps=40, epsilon=5, n_rows=9)
+    more = run(tmp_path, generator=str(tmp_path / "out"), out_dir=str(tmp_path / "more"))
+    assert "floating-point" in more.last_line()
+    assert not any("You may publish" in findings.write().html() for findings in (first, more))
+
+
+def test_runs_on_the_same_people_add_up(tmp_path, small):
+    def total(name, table=small, **given):
+        findings = run(tmp_path, table, out_dir=str(tmp_path / name), **given)
+        return findings.summary["epsilon_all_runs"], findings
+
+    assert total("a")[0] == total("a")[0] == 1
+    assert total("b", small[::-1].rename(columns=str.upper), epsilon=2)[0] == 3
+    assert total("other", pd.DataFrame({"ill": ["yes", "no"] * 600}))[0] == 1
+    epsilon, findings = total("c", small[1:], epsilon=8)
+    said = "epsilon 11 and delta 3e-06, in 3 runs"
+    assert epsilon == 11 and said in findings.last_line() and said in findings.write().html()
+    assert not findings.last_line().startswith("You may publish")
+    assert "bring epsilon to 12" in rehearse(settings_for(tmp_path, dry_run=True))
+    assert total("d", data=None, generator=str(tmp_path / "a/release"))[0] == 11
+    assert not any(b"all_runs" in file.read_bytes() for file in tmp_path.glob("c/release/*/*"))
+
+
+def test_only_the_release_can_be_read_by_others(whole):
+    out = whole[0] / "out"
+
+    def readable(path):
+        return path == out or (path.stat().st_mode & 0o044 and readable(path.parent))
+
+    files = [path for path in out.rglob("*.*") if path.name != ".lock"]
+    assert set(filter(readable, files)) == set(out.glob("release/**/*.*"))
+
+
+@pytest.mark.parametrize("dry_run", [False, True])
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("ann,F\nbo,M\ncy,F\n", "may be a row"),
+        ("patient_id,sex\n1,F\n1,F\n2,M\n", "person_column"),
+        ("sex,pay\n" + "F,1\n" * 30 + "Total,30\n", "Line 32 .* total"),
+        ("sex,note\n" + "F,ok\n" * 30 + 'F,"\nF,ok\nF,"\n', "Line 32"),
+    ],
+    ids=range(4),
+)
+def test_a_doubtful_file_is_refused_with_nothing_spent(tmp_path, content, cause, dry_run):
+    (tmp_path / "t.csv").write_text(content)
+    with pytest.raises(InputError, match=cause):
+        (rehearse if dry_run else SynthesizeJob)(settings_for(tmp_path, dry_run=dry_run))
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_folder_of_parquet_files_is_one_table(tmp_path, small):
+    small.assign(ward=["a", "b"] * 600).to_parquet(tmp_path / "t", partition_cols=["ward"])
+    assert run(tmp_path, data=str(tmp_path / "t"), seed=0).summary["verdict"]["fit"] == "fit"
 
 
 def test_a_long_fit_shows_its_progress(tmp_path, small, monkeypatch, capsys):
@@ -256,18 +336,18 @@ def test_a_long_fit_shows_its_progress(tmp_path, small, monkeypatch, capsys):
     assert "s: fitting the model." in capsys.readouterr().out
 
 
-def test_a_sheet_can_be_named_and_a_total_row_is_warned_of(tmp_path):
-    table = pd.DataFrame({"town": ["a", "b"] * 30 + ["Total"], "n": [1] * 60 + [60]})
+def test_a_sheet_can_be_named(tmp_path):
+    table = pd.DataFrame({"town": ["a", "b"] * 30, "n": 1})
     with pd.ExcelWriter(tmp_path / "t.xlsx") as book:
         table.add_prefix("old ").to_excel(book, sheet_name="Old", index=False)
         table.to_excel(book, sheet_name="New", index=False)
     job = job_for(tmp_path, data=str(tmp_path / "t.xlsx"), sheet="New")
-    assert list(job.table) == ["town", "n"] and any("total" in w.lower() for w in job.warnings)
+    assert list(job.table) == ["town", "n"]
     with pytest.raises(InputError, match="differs in sheet"):
         job_for(tmp_path, data=str(tmp_path / "t.xlsx"), sheet="Old")
 
 
-def test_a_dry_run_reads_no_cell_and_claims_nothing(tmp_path, small, monkeypatch):
+def test_a_dry_run_shows_no_cell_and_claims_nothing(tmp_path, small, monkeypatch):
     options = {"dry_run": True, "expected_rows": 1200, "person_column": "who"}
     said = []
     for table in (small.assign(who=1, no="secret"), small[:60].assign(who=2, no="other")):
@@ -277,8 +357,7 @@ def test_a_dry_run_reads_no_cell_and_claims_nothing(tmp_path, small, monkeypatch
             patch.setattr(Curator, "measure", None)
             said.append(rehearse(settings_for(tmp_path, **options)))
     assert said[0] == said[1] and "nothing was spent" in said[0]
-    assert "should survive" in said[0] and "delta should" not in said[0]
-    assert "delta should be" in rehearse(settings_for(tmp_path, **options | {"delta": 1e-4}))
+    assert "should survive" in said[0]
     assert "will swamp" in rehearse(settings_for(tmp_path, **options | {"epsilon": 0.01}))
     (draft,) = (tmp_path / "out").iterdir()
     columns = {"sex": {}, "who": {"kind": "drop"}, "no": {}}

@@ -74,10 +74,10 @@ def test_the_noise_that_is_drawn_adds_up_to_the_budget(epsilon, monkeypatch):
 @quiet
 @pytest.mark.filterwarnings("error::RuntimeWarning")
 @pytest.mark.parametrize("epsilon", [1e-3, 1, 1e6])
-def test_no_image_or_label_stops_a_run(epsilon):
+def test_no_image_or_valid_label_stops_a_run(epsilon):
     black, white = np.zeros((300, 3, 3), np.uint8), np.full((1, 3, 3), 255, np.uint8)
     cases = [(black[:0], []), (white, [0]), (black, [1] * 300), (black, [-1] * 300)]
-    cases += [(np.vstack([black, white]), [0] * 300 + [odd]) for odd in (0, 1, 2, -(2**63))]
+    cases += [(np.vstack([black, white]), [0] * 300 + [odd]) for odd in (0, 1, -1)]
     for seed, (images, labels) in enumerate(cases):
         generator = fit(images, np.array(labels, int), epsilon=epsilon, seed=seed)
         drawn, classes = generator.sample(3)
@@ -87,12 +87,12 @@ def test_no_image_or_label_stops_a_run(epsilon):
 
 def test_lost_classes_faint_classes_and_stray_labels_are_reported():
     images, labels = halves(n=3000)
-    labels[:160], labels[200:500] = 3, 9
+    labels[:160], labels[200:500] = 3, -1
     with pytest.warns(UserWarning) as caught:
         generator = fit(images, labels, n_classes=4, epsilon=1)
     lost, faint, strays = generator.facts["notes"]
     assert [str(warning.message) for warning in caught] == [lost, faint, strays]
-    assert "[2] are empty" in lost and "[3] are mostly noise" in faint and "0 to 3" in strays
+    assert "[2] are empty" in lost and "[3] are mostly noise" in faint and "label -1" in strays
     assert 2 not in generator.sample()[1]
     assert 0 < abs(generator.facts["class_counts"][0] - np.sum(labels == 0)) < 150
     assert 0 < abs(len(generator.sample()[1]) - 2700) < 300
@@ -122,6 +122,7 @@ GOOD = {"images": np.zeros((4, 5, 5), np.uint8), "labels": np.zeros(4, int)}
         ({"labels": np.zeros(3, int)}, "one label for each"),
         ({"labels": np.zeros((4, 2), int)}, "one label for each"),
         ({"n_classes": 0}, "n_classes"),
+        ({"n_classes": 1}, "labels are not in 0 to 0: they run from 1 to 1"),
         ({"n_classes": 1001}, "n_classes"),
         ({"epsilon": np.nan}, "epsilon"),
         ({"epsilon": 1e15}, "epsilon"),

@@ -228,7 +228,7 @@ def test_a_path_is_read_so_that_no_row_shifts_the_columns(tmp_path):
     fitted = synthesize(tmp_path / "t.csv", schema={"columns": {"sex": {"kind": "drop"}}}, seed=0)
     assert set(fitted.sample()["illness"]) == {"flu", "gout"}
     (tmp_path / "t.csv").write_text("\n".join([*lines, "flu,F,stray"]))
-    with pytest.warns(UserWarning, match="Malformed rows"):
+    with pytest.raises(InputError, match=r"Line 1003 of t\.csv has 3 cells"):
         synthesize(str(tmp_path / "t.csv"), seed=0)
 
 

@@ -5,7 +5,8 @@ import pandas as pd
 import pytest
 
 from lib.errors import InputError
-from lib.runs.tables import read_rows, read_table
+from lib.runs.tables import read_table
+from tests.runs.tables.helpers import read_texts
 
 ROWS = [['Good, and; "naïve"', "1"], ["NA", "0"], ["two\nlines", ""], ["00501", "1"]]
 CLEAN = pd.DataFrame(ROWS, columns=["text", "label"])
@@ -80,7 +81,7 @@ def test_another_encoding_is_asked_for(tmp_path, encoding):
         ("a.csv", "text,label\n", "no rows"),
         ("a.csv", "review;label\nx;1\n", "no column 'text'. Its columns: 'review', 'label'"),
         ("a.csv", "text,text,label\nx,y,1\n", "more than one column 'text'"),
-        ("a.csv", "text,label\nx,1\ngood, really,1\n", "Row 3 .* has 3 cells"),
+        ("a.csv", "text,label\nx,1\ngood, really,1\n", "Line 3 .* has 3 cells"),
         ("a.csv", 'text,label\n"open,1\nx,0\n', "quote mark"),
         ("a.jsonl", json.dumps({"text": "x"}) + "\n[1]", "Line 2"),
         ("a.parquet", "text,label", "Cannot read"),
@@ -97,10 +98,10 @@ def test_a_bad_file_gets_its_cause(tmp_path, name, content, cause):
 @pytest.mark.parametrize(
     ("name", "content", "cause"),
     [
-        ("a.csv", "text,label\nx,1\n\n,\ngood, really,1\ny,0\n", "Row 5 of a.csv has 3 cells"),
-        ("a.csv", 'text,label\nx,1\n"open,1\n"y",0\n', "quote mark out of place in line 3"),
-        ("a.csv", 'text,label\nx,1\n"open,1\ny,0', "quote mark out of place in line 3"),
-        ("a.tsv", 'text\tlabel\nx\t1\n"a" b\tc\t1\ny\t0\n', "Row 3 of a.tsv has 3 cells"),
+        ("a.csv", "text,label\nx,1\n\n,\ngood, really,1\ny,0\n", "Line 5 of a.csv has 3 cells"),
+        ("a.csv", 'text,label\nx,1\n"open,1\n"y",0\n', "Line 3 of a.csv has a quote mark"),
+        ("a.csv", 'text,label\nx,1\n"open,1\ny,0', "Line 3 of a.csv has a quote mark"),
+        ("a.tsv", 'text\tlabel\nx\t1\n"a" b\tc\t1\ny\t0\n', "Line 3 of a.tsv has 3 cells"),
         ("a.jsonl", '{"text":"x","label":1}\n{}\n[1]\n{"text":"y","label":0}', "Line 3"),
         (
             "a.jsonl",
@@ -110,11 +111,10 @@ def test_a_bad_file_gets_its_cause(tmp_path, name, content, cause):
     ],
     ids=range(6),
 )
-def test_a_malformed_row_stays_in_place_and_spoils_no_other(tmp_path, name, content, cause):
+def test_a_malformed_row_is_refused_with_its_line(tmp_path, name, content, cause):
     (path := tmp_path / name).write_text(content)
-    table, malformed = read_rows(path, columns=["text", "label"])
-    assert list(malformed) == [1] and cause in malformed[1]
-    assert table.drop(index=1).to_numpy().tolist() == [["x", "1"], ["y", "0"]]
+    with pytest.raises(InputError, match=cause):
+        read_texts(path)
 
 
 def test_rows_are_kept_in_order_across_chunks(tmp_path):
@@ -164,8 +164,7 @@ def written(line, rows=TEXTS):
 def test_data_sets_as_they_are_published(tmp_path, name, content, options):
     pack = gzip.compress if name.endswith(".gz") else bytes
     (path := tmp_path / name).write_bytes(pack(content.encode()))
-    table, malformed = read_rows(path, **{"columns": ["text", "label"]} | options)
-    assert table.to_numpy().tolist() == TEXTS and not malformed
+    assert read_texts(path, **options).to_numpy().tolist() == TEXTS
 
 
 @pytest.mark.parametrize(
@@ -183,18 +182,19 @@ def test_data_sets_as_they_are_published(tmp_path, name, content, options):
 def test_an_ambiguous_file_gets_its_cause_and_the_fix(tmp_path, content, columns, cause):
     (path := tmp_path / "a.txt").write_text(content)
     with pytest.raises(InputError, match=cause):
-        read_rows(path, columns=columns)
+        read_texts(path, columns)
 
 
 def test_a_text_that_is_a_columns_name_makes_no_header(tmp_path):
     rows = [*TEXTS, ["Text", "neg"]]
     (path := tmp_path / "a").write_text(written("{1}\t{0}", rows))
-    assert read_rows(path, columns=["text", "label"])[0].to_numpy().tolist() == rows
+    assert read_texts(path).to_numpy().tolist() == rows
 
 
-def test_header_false_settles_it_and_two_labels_spoil_one_row(tmp_path):
+def test_header_false_settles_it_and_two_labels_are_refused(tmp_path):
     (path := tmp_path / "a").write_text(written("{1}\t{0}", TEXTS[:2]))
-    table, _ = read_rows(path, columns=["text", "label"], header=False)
+    table = read_texts(path, header=False)
     assert table.to_numpy().tolist() == TEXTS[:2]
     path.write_text("__label__a x y\n__label__a __label__b z\n")
-    assert "Line 2 of a has 2 labels" in read_rows(path, columns=["text", "label"])[1][1]
+    with pytest.raises(InputError, match="Line 2 of a has 2 labels"):
+        read_texts(path)

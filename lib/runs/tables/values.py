@@ -1,8 +1,6 @@
-"""Values as text and text as rows. What a cell becomes never depends on another cell."""
+"""Typed values as text. What a cell becomes never depends on another cell."""
 
-import csv
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from decimal import Context, Decimal
@@ -12,52 +10,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-__all__: list[str] = []
-
-Rows = list[list[str]]
-
-SEPARATORS = ",\t;|"
 _DIGITS = Context(prec=80, Emin=-99, Emax=99)
-
-
-class Malformed(list[str]):
-    """What could be read of a row, and why that is not all."""
-
-    def __init__(self, cells: Iterable[str], reason: str) -> None:
-        super().__init__(cells)
-        self.reason = reason
-
-
-def filled(row: Sequence[str]) -> int:
-    return sum(bool(cell.strip()) for cell in row)
-
-
-def records(lines: Iterable[str], separator: str, source: str = "") -> Iterator[list[str]]:
-    """The rows of delimited text. A quote mark out of place spoils its own line, and no other."""
-    csv.field_size_limit(2**31 - 1)
-    lines = iter(lines)
-    waiting = deque[str]()  # lines to read again
-    taken: list[str] = []  # the lines of the row being read
-    number = 1
-
-    def feed() -> Iterator[str]:
-        while line := waiting.popleft() if waiting else next(lines, ""):
-            taken.append(line)
-            yield line
-
-    while True:
-        try:
-            for row in csv.reader(feed(), delimiter=separator, skipinitialspace=True, strict=True):
-                number += len(taken)
-                taken.clear()
-                yield row
-            return
-        except csv.Error:
-            waiting.extendleft(reversed(taken[1:]))
-            reason = f"{source} has a quote mark out of place in line {number}."
-            yield Malformed(taken[0].rstrip("\r\n").split(separator), reason)
-            number += 1
-            taken.clear()
 
 
 def _text(value: Any) -> str:
@@ -95,6 +48,11 @@ def cell_text(value: Any) -> str:
         return ""
 
 
+def typed_text(value: Any) -> str:
+    """`cell_text`, but a float keeps its point, as in `5.0`."""
+    return str(value) if isinstance(value, float) and value == value else cell_text(value)
+
+
 def _held(scalar: pa.Scalar) -> Any:
     """Its value, or `None` if Python has none for it, as for a date in the year 10000."""
     try:
@@ -121,11 +79,11 @@ def arrow_texts(values: pa.Array, spell: Callable[[Any], str] = cell_text) -> pa
     return each(values)
 
 
-def column_texts(column: pd.Series) -> pa.Array:
-    """`cell_text` of each cell, whatever the column's type."""
+def column_texts(column: pd.Series, spell: Callable[[Any], str] = cell_text) -> pa.Array:
+    """`spell` of each cell, whatever the column's type."""
     if isinstance(column.dtype, pd.StringDtype | pd.ArrowDtype) or column.dtype.kind in "iufbM":
         with suppress(pa.ArrowException, TypeError, UnicodeError):
             values = pa.array(column)
             chunked = isinstance(values, pa.ChunkedArray)
-            return arrow_texts(values.combine_chunks() if chunked else values)
-    return pa.array(map(cell_text, column.array), pa.large_string())
+            return arrow_texts(values.combine_chunks() if chunked else values, spell)
+    return pa.array(map(spell, column.array), pa.large_string())

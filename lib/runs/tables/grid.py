@@ -1,0 +1,98 @@
+"""From the rows of a text file or a sheet to named columns, if every row fits the header."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
+
+from lib.errors import InputError
+from lib.runs.tables.header import filled, header_place, require_header
+from lib.runs.tables.source import TOP, Opened, Row, Source, batches
+
+#: Columns with no name are read this far. One stray cell in a sheet would add thousands.
+_UNNAMED_WITHIN = 100
+#: So many short rows show that the file's writer leaves off empty cells at the end of a line.
+_HABIT = 3
+
+
+def _without_blanks(rows: Iterable[Row]) -> Iterator[Row]:
+    """A lone empty cell, written `""`, is a row of a table with one column."""
+    return (row for row in rows if row[1] == [""] or any(map(str.strip, row[1])))
+
+
+def _require_whole(rows: Iterable[Row], width: int, source: Source) -> Iterator[Row]:
+    """Pass on the rows of a text file, and refuse any that is too long or is part of a row."""
+    alone: dict[int, int] = {}  # the width of each short row that is no half of a row, by number
+    halves: dict[tuple[int, int], int] = {}  # the widths of two that add up, and where they start
+    before = None  # the number of the last row, if it is in `alone`
+    for number, cells in rows:
+        if len(cells) > width and filled(cells[width:]):
+            raise InputError(
+                f"{source.at(number)} has {len(cells)} cells, but the table has {width} columns. "
+                "Put quotes around a cell that holds the separator."
+            )
+        if len(cells) >= width or not filled(cells):
+            before = None
+        elif len(cells) == 1:
+            raise _broken(before or number, width, source)
+        elif before and alone[before] + len(cells) == width + 1:
+            halves.setdefault((alone.pop(before), len(cells)), before)
+            before = None
+        else:
+            alone[number] = len(cells)
+            before = number
+        yield number, cells
+    habitual = set(alone.values()) if len(alone) >= _HABIT else set()
+    doubtful = [number for widths, number in halves.items() if not habitual >= set(widths)]
+    if doubtful or (alone and not habitual):
+        raise _broken(min(doubtful or alone), width, source)
+
+
+def _broken(number: int, width: int, source: Source) -> InputError:
+    return InputError(
+        f"{source.at(number)} has fewer cells than the table's {width} columns, as when a line "
+        "break splits a row. Put quotes around a cell that holds a line break, add any missing "
+        "separators, or delete the line if it is a note."
+    )
+
+
+def _cannot_be_a_row(header: list[str], top: list[Row]) -> bool:
+    """Files that were joined end to end repeat their header. But under `0,1`, that is a row."""
+    others = [cells for _, cells in top if cells != header]
+    unseen = (all(cells[j : j + 1] != [name] for cells in others) for j, name in enumerate(header))
+    return len(header) > 1 and any(unseen)
+
+
+def read_grid(rows: Iterable[Row], source: Source) -> Opened:
+    rows = _without_blanks(rows)
+    top = list(islice(rows, TOP))
+    full = [row for row in top if filled(row[1])]
+    if not full:
+        return [], iter(())
+    if source.header is False:
+        start = 0
+        repeated = None
+        widths = Counter(len(cells) for _, cells in full)
+        width = max(widths) if source.kind == "xlsx" else widths.most_common(1)[0][0]
+        names = [str(j) for j in range(min(width, _UNNAMED_WITHIN) if source.only_named else width)]
+    else:
+        place = header_place([cells for _, cells in full], source.named)
+        require_header(full, place, source)
+        start, header = full[place]
+        names = [cell.strip() for cell in header]
+        repeated = header if _cannot_be_a_row(header, full) else None
+    body: Iterable[Row] = (
+        (n, cells) for n, cells in chain(top, rows) if n > start and cells != repeated
+    )
+    if source.kind == "xlsx":  # its rows end at their last cell
+        widest = max(len(cells) for _, cells in full)
+        names += [""] * (min(widest, _UNNAMED_WITHIN) - len(names))
+    else:
+        body = _require_whole(body, len(names), source)
+    kept = [j for j, name in enumerate(names) if name or j < _UNNAMED_WITHIN]
+
+    def fitted(cells: list[str]) -> list[str]:
+        if len(cells) == len(kept) == len(names):
+            return cells
+        return [cells[j] if j < len(cells) else "" for j in kept]
+
+    return [names[j] for j in kept], batches((number, fitted(cells)) for number, cells in body)
