@@ -1,9 +1,9 @@
-# micromamba create -f environment.yml, from the root of a clone. Then: make book VENV=$CONDA_PREFIX
+# micromamba create -f environment.yml, from the root of a clone. Then: make book VENV="$CONDA_PREFIX"
 name: dpbook
 channels:
   - conda-forge
 dependencies:
-  - python=3.11
+  - python>=3.11,<3.15
   - pip
   - make
   - pip:

@@ -93,7 +93,7 @@ def check_jobs(dpbook, work):
     """Between them these read the embedded GloVe, WordNet and tagger, and the packaged reviews."""
     write_inputs(work)
     own = {"data": "reviews.csv", "synonyms": "synonyms.json", "max_swaps": 2}
-    summary = run_job(dpbook, work, "certify", model="lstm", **own)
+    summary = run_job(dpbook, work, "certify", method="exponential", model="lstm", **own)
     rows = read_csv(work / "certify/rows.csv")
     right = [row["status"] == "certified" and row["prediction"] == row["label"] for row in rows]
     require(19 <= len(rows) <= 21 and summary["sound"], "certify's rows")
