@@ -66,6 +66,7 @@ parts:
       - file: notebooks/jobs/synthesize
       - file: book/audit
       - file: notebooks/jobs/audit
+      - file: book/files
       - file: notebooks/jobs/sweep
   - caption: Reference
     chapters:

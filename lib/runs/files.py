@@ -19,16 +19,20 @@ RESULTS = _PACKAGE / "results" if _INSTALLED else _PACKAGE.parent / "book" / "re
 MAX_YAML = 5_000_000
 
 
-def write_text(path: Path, text: str, *, public: bool = False) -> None:
-    """Write the whole of `text` or, if killed, leave the old file.
+def write_bytes(path: Path, content: bytes, *, public: bool = False) -> None:
+    """Write the whole of `content` or, if killed, leave the old file.
 
     Only its owner may read it, unless it is `public`: most files hold someone's real values.
     """
     partial = path.with_name(f".{path.name}.partial")
     partial.unlink(missing_ok=True)
     partial.touch(0o666 if public else 0o600)
-    partial.write_text(text, encoding="utf-8", newline="")
+    partial.write_bytes(content)
     partial.replace(path)
+
+
+def write_text(path: Path, text: str, *, public: bool = False) -> None:
+    write_bytes(path, text.encode(), public=public)
 
 
 def write_json(path: Path, content: Any, *, indent: int | None = 1, public: bool = False) -> None:

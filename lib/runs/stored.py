@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from safetensors import SafetensorError
 
 from lib.errors import InputError
-from lib.runs.files import read_json, write_json
+from lib.runs.files import read_json, write_bytes, write_json
 
 __all__: list[str] = []
 
@@ -56,8 +56,8 @@ class Format(NamedTuple):
             raise InputError(f"{what} is damaged: {' '.join(reason.split())}") from None
 
 
-def write_weights(path: Path, weights: bytes, *, about: str) -> None:
+def write_weights(path: Path, weights: bytes, *, about: str, public: bool = False) -> None:
     """Begin saving a model. The JSON file `about` marks the end, so an old one is removed first."""
     path.parent.mkdir(parents=True, exist_ok=True)
     path.with_name(about).unlink(missing_ok=True)
-    path.write_bytes(weights)
+    write_bytes(path, weights, public=public)

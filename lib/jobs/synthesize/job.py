@@ -180,7 +180,7 @@ class SynthesizeJob:
             if set_aside_if_outdated(journal):
                 print(BEGUN_AGAIN)
             self.resumed = journal.exists()
-            self._fit(journal)._write(kept)
+            self._fit(journal)._write(kept, public=False)
         generator = Generator.load(kept)
         self.folder.pin("generator", _fingerprint(generator))
         return generator
@@ -236,8 +236,6 @@ class SynthesizeJob:
         """`release` appears whole or not at all."""
         partial = self.private / "release"
         shutil.rmtree(partial, ignore_errors=True)
-        # With no guarantee, the rows and the weights may hold real values.
-        partial.mkdir(mode=0o777 if generator.facts["guarantee"] == "dp" else 0o700)
         generator.save(partial / "generator")
         options: dict[str, Any] = {"allow_unicode": True, "default_flow_style": None}
         schema = yaml.safe_dump(generator.schema, sort_keys=False, width=100, **options)
@@ -245,6 +243,8 @@ class SynthesizeJob:
             write_text(partial / NOTICE, f"{notice}\n", public=True)
             schema = f"# {notice}\n{schema}"
         write_text(partial / "schema.yml", _SCHEMA_NOTE + schema, public=True)
+        # With no guarantee, the rows may be real ones.
+        (partial / "synthetic.csv").touch(0o666 if generator.facts["guarantee"] == "dp" else 0o600)
         write_csv(partial / "synthetic.csv", rows, generator)
         if self.release.exists():  # put back what is missing, and leave the user's edits
             for file in partial.iterdir():

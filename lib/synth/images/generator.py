@@ -102,7 +102,7 @@ class ImageGenerator:
         """Write `images.safetensors` and then `images.json`, whose presence marks the end."""
         folder = Path(folder).expanduser()
         arrays = {name: np.ascontiguousarray(a) for name, a in self._mixture._asdict().items()}
-        write_weights(folder / "images.safetensors", save(arrays), about="images.json")
+        write_weights(folder / "images.safetensors", save(arrays), about="images.json", public=True)
         _FORMAT.write(folder / "images.json", {"facts": self.facts})
 
     @classmethod

@@ -113,15 +113,15 @@ class Generator:
 
     def save(self, folder: str | Path) -> None:
         """Write it to `folder`. A dropped column is named only if your schema describes it."""
-        self._published()._write(Path(folder).expanduser())
+        self._published()._write(Path(folder).expanduser(), public=self.facts["guarantee"] == "dp")
 
-    def _write(self, folder: Path) -> None:
+    def _write(self, folder: Path, *, public: bool) -> None:
         """`weights.safetensors` and then `generator.json`, whose presence marks the end."""
         tensors = self._model.tensors() if self._model else {}
         arrays = {name: np.ascontiguousarray(array) for name, array in tensors.items()}
-        write_weights(folder / "weights.safetensors", save(arrays), about="generator.json")
-        oldest = _FORMAT._replace(version=version(self._columns))  # that can hold these columns
-        oldest = oldest._replace(public=self.facts["guarantee"] == "dp")
+        weights = folder / "weights.safetensors"
+        write_weights(weights, save(arrays), about="generator.json", public=public)
+        oldest = Format(_FORMAT.name, version(self._columns), public)  # that holds these columns
         oldest.write(folder / "generator.json", {"schema": self.schema, "facts": self.facts})
 
     @classmethod

@@ -154,6 +154,7 @@ def test_no_guarantee_is_said(tmp_path, small, method):
     assert "guarantee: none" in findings.verdict().headline and "guarantee: none" in report
     assert "differentially private" not in report and "You may publish" not in report
     assert b"has no guarantee" in released(tmp_path)[NOTICE]
+    assert (tmp_path / "out/release/synthetic.csv").stat().st_mode & 0o077 == 0
 
 
 def test_four_rows_are_swamped(tmp_path):
@@ -294,12 +295,9 @@ def test_runs_on_the_same_people_add_up(tmp_path, small):
 
 def test_only_the_release_can_be_read_by_others(whole):
     out = whole[0] / "out"
-
-    def readable(path):
-        return path == out or (path.stat().st_mode & 0o044 and readable(path.parent))
-
     files = [path for path in out.rglob("*.*") if path.name != ".lock"]
-    assert set(filter(readable, files)) == set(out.glob("release/**/*.*"))
+    readable = {path for path in files if path.stat().st_mode & 0o044}
+    assert readable == set(out.glob("release/**/*.*"))
 
 
 @pytest.mark.parametrize("dry_run", [False, True])
