@@ -99,7 +99,7 @@ def check_jobs(dpbook, work):
     require(19 <= len(rows) <= 21 and summary["sound"], "certify's rows")
     require(statistics.mean(right) == summary["certified_accuracy"] >= 0.9, "certified accuracy")
 
-    run_job(dpbook, work, "attack", data="imdb", model="model.py:predict", limit=10)
+    run_job(dpbook, work, "attack", attack="pwws", data="imdb", model="model.py:predict", limit=10)
     rows = read_csv(work / "attack/rows.csv")
     fooled = [row for row in rows if row["result_type"] == "Successful"]
     require(len(rows) == 10 and fooled, "attack's rows")

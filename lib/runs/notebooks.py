@@ -8,7 +8,7 @@ import re
 import sys
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from lib.errors import BelowFloor, InputError
 from lib.runs.files import NOTEBOOKS
@@ -17,6 +17,13 @@ from lib.runs.parameters import convert, declared, refuse_unknown
 __all__: list[str] = []
 
 MORE_MEMORY = "Free some, and the same command resumes the run."
+
+
+def _described(kind: Any) -> list[str]:
+    """The lines of a `one_of`, which may be inside a `Maybe`."""
+    if description := getattr(kind, "description", None):
+        return description.splitlines()
+    return [line for part in get_args(kind) for line in _described(part)]
 
 
 class Notebook:
@@ -44,12 +51,8 @@ class Notebook:
 
     def choices(self) -> dict[str, list[str]]:
         """For each parameter whose type is a `one_of`, a line on each value."""
-        return {
-            name: part.description.splitlines()
-            for name, kind in declared(self._namespace()).items()
-            for part in getattr(kind, "__metadata__", ())
-            if getattr(part, "description", None)
-        }
+        kinds = declared(self._namespace())
+        return {name: lines for name, kind in kinds.items() if (lines := _described(kind))}
 
     def defaults(self) -> dict[str, Any]:
         namespace = self._namespace()

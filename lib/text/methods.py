@@ -7,7 +7,7 @@
 from typing import Any
 
 import lib.text
-from lib.text.models.defence import Defence, Guarantee, Method, Threat
+from lib.text.models.defence import TRAINING, Defence, Guarantee, Method, Threat
 
 __all__: list[str] = []
 
@@ -104,6 +104,7 @@ _RECORDS = [
     Method(
         name="none",
         about="the model as it is",
+        reads=("window", "clean_epochs"),
         most_swaps=EVERY_WORD,
         sampled=False,
         defend=lambda defence, model: model,
@@ -143,6 +144,7 @@ _RECORDS = [
         name="ibp",
         about="bounds on a bow or cnn, alone or guarding your model",
         guarantee=Guarantee(TABLE, "thm-ibp"),
+        reads=TRAINING,
         most_swaps=EVERY_WORD,
         model="bow",
         kinds=("cnn", "bow"),
@@ -155,6 +157,7 @@ _RECORDS = [
         name="vote",
         about="word votes, alone or guarding your model",
         guarantee=Guarantee(EDITS, "thm-vote"),
+        reads=("noisy_epochs",),
         most_swaps=EVERY_WORD,
         model="vote",
         kinds=("vote",),
@@ -170,6 +173,7 @@ _RECORDS = [
         "Word Substitution Attack with Differential Privacy”. Its proof needs a text and its "
         "attacked version to be sampled from one set, and they are not.",
         parameters={"epsilon": 0.4},
+        reads=(*TRAINING, "n_samples", "alpha", "estimator"),
         noise=lambda table, options: lib.text.Ball(table, max_swaps=options.max_swaps),
         defend=_worddp,
         # The radius is part of this noise.
@@ -180,6 +184,7 @@ _RECORDS = [
     Method(
         name="dne",
         about="an lstm or cnn on random mixes of synonyms' vectors",
+        reads=(*TRAINING, "n_samples"),
         most_swaps=EVERY_WORD,
         kinds=("lstm", "cnn"),
         train=_train_dne,

@@ -32,7 +32,7 @@ SMALL = {"data": "small.csv", "steps": 2, "seed": 0}
 AUDIT = {"members": "in.csv", "non_members": "out.csv"}
 #: The job, its parameters, and words that its verdict must hold.
 KINDS = {
-    "exponential": ("certify", OWN, "inside the synonym classes"),
+    "exponential": ("certify", OWN | {"method": "exponential"}, "inside the synonym classes"),
     "mask": ("certify", OWN | {"method": "mask"}, "to any words"),
     "worddp": ("certify", OWN | {"method": "worddp"}, "No guarantee."),
     "safer": ("certify", OWN | {"method": "safer"}, "over the whole synonym table"),
@@ -42,9 +42,13 @@ KINDS = {
         OWN | {"method": "vote", "max_accuracy_loss": 0.5},
         "The guarded classifier",
     ),
-    "partial": ("certify", OWN | {"model": "model.py:down", "limit": None}, "Partial result."),
+    "partial": (
+        "certify",
+        OWN | {"method": "exponential", "model": "model.py:down", "limit": None},
+        "Partial result.",
+    ),
     "attack": ("attack", OWN | {"attack": "edits", "max_swaps": 4}, "Not robust."),
-    "inconclusive": ("attack", OWN | {"query_budget": 1}, "Inconclusive."),
+    "inconclusive": ("attack", OWN | {"attack": "pwws", "query_budget": 1}, "Inconclusive."),
     "marginals": ("synthesize", TABLE, "for each row"),
     "person": ("synthesize", SMALL | {"steps": None, "person_column": "who"}, "for each person"),
     "vae": ("synthesize", SMALL | {"method": "vae"}, "guarantee: none"),

@@ -42,14 +42,17 @@ OWN = TEXT | {"model": "own.py:predict"}
 TABLE = {"data": "people.csv", "schema": "schema.yml", "n_rows": 20}
 #: Each out_dir, with the job and the parameters that made it.
 RUNS = {
-    "exponential": ("certify", OWN),
-    "wordnet": ("certify", OWN | {"synonyms": "wordnet", "early_stop": False}),
+    "exponential": ("certify", OWN | {"method": "exponential"}),
+    "wordnet": (
+        "certify",
+        OWN | {"method": "exponential", "synonyms": "wordnet", "early_stop": False},
+    ),
     "mask": ("certify", OWN | {"method": "mask"}),
     "safer": ("certify", OWN | {"method": "safer"}),
     "worddp": ("certify", OWN | {"method": "worddp"}),
     "ibp": ("certify", TEXT | {"method": "ibp", "train_data": "train.csv"}),
     "ibp_given": ("certify", TEXT | {"method": "ibp", "model": "cnn_model"}),
-    "pwws": ("attack", OWN),
+    "pwws": ("attack", OWN | {"attack": "pwws"}),
     "genetic": ("attack", OWN | {"attack": "genetic", "population": 4, "generations": 2}),
     "defended": ("attack", OWN | {"attack": "textfooler", "defence": "exponential"}),
     "marginals": ("synthesize", TABLE | {"target_column": "team"}),

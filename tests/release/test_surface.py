@@ -10,6 +10,14 @@ from lib.runs.command import main
 from tests.release import surface
 
 PINS = sorted(Path(__file__).parent.glob("*.json"))
+#: The text jobs fill these in themselves, so that they can tell which ones a user gave.
+NOW_UNSET = """
+jobs/certify:method jobs/certify:max_swaps jobs/certify:synonyms jobs/certify:max_class_size
+jobs/certify:estimator jobs/certify:n_samples jobs/certify:alpha
+jobs/attack:attack jobs/attack:defence jobs/attack:max_swaps jobs/attack:synonyms
+jobs/attack:max_class_size jobs/attack:estimator jobs/attack:n_samples jobs/attack:alpha
+jobs/attack:min_similarity jobs/attack:population jobs/attack:generations
+"""
 
 
 @pytest.fixture(params=PINS, ids=lambda path: path.stem)
@@ -61,7 +69,8 @@ def test_every_name_is_there_and_takes_the_same_calls(released):
 def test_every_notebook_keeps_its_parameters_defaults_and_choices(released):
     now, then = surface.notebooks(), released["notebooks"]
     assert not then.keys() - now.keys()
-    assert {name: now[name][0] for name in then} == {name: then[name][0] for name in then}
+    changed = {name for name in then if now[name][0] != then[name][0]}
+    assert changed <= set(NOW_UNSET.split())
     assert not [name for name in then if not set(then[name][1]) <= set(now[name][1])]
 
 

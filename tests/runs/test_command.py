@@ -33,7 +33,7 @@ def test_list_and_help(capsys):
     assert main(["list"]) == main(["help", "certify"]) == 0
     shown = capsys.readouterr().out
     assert "jobs/certify" in shown
-    assert "alpha = 0.001" in shown
+    assert "batch_size = 128" in shown
     assert "mask: random masking, in front of any model: certifies swaps to any words" in shown
 
 
@@ -119,7 +119,8 @@ def test_a_killed_run_resumes_to_the_same_rows():
     Path("model.py").write_text(MODEL)
     Path("lib.py").write_text("raise RuntimeError('a module of the user')")
     Path("run.yml").write_text(
-        "data: data.csv\nmodel: model.py:predict\nsynonyms: table.json\nalpha: 1e-2"
+        "data: data.csv\nmodel: model.py:predict\nsynonyms: table.json\nalpha: 1e-2\n"
+        "method: exponential"
     )
     command = [DPBOOK, "run", "certify", "-f", "run.yml", "-p", "epsilon", "1", "-p", "out_dir"]
     quiet = {name: value for name, value in os.environ.items() if name != "TQDM_DISABLE"}

@@ -43,6 +43,7 @@ def fuse(tmp_path, monkeypatch):
 
 def rows(name, **given):
     usual = {"data": "data.csv", "model": "model.py:predict", "synonyms": "table.json"}
+    usual |= {"method": "exponential"} if name == "certify" else {}
     notebook = find_notebook(name)
     parameters = notebook.check(notebook.defaults() | usual | {"epsilon": 0.7} | given)
     job = (CertifyJob if name == "certify" else AttackJob)(parameters)

@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
 import pandas as pd
 
 from lib.errors import InputError
@@ -46,8 +47,8 @@ def _helper(spec: str | None, wrapper: str) -> tuple[Any, str | None]:
 
 class AttackJob(TextJob[AttackSettings]):
     def __init__(self, parameters: Mapping[str, Any]) -> None:
-        given = AttackSettings(**parameters)
-        super().__init__(given, needs_table=True, guard=given.guard)
+        given = AttackSettings.read(parameters)
+        super().__init__(given, needs_words=True, guard=given.guard)
         s = self.settings
         guard = self._certified_guard(s.guard) if s.guard else None
         self._tagger, tagger = _helper(s.entity_model, "EntityTagger")
@@ -78,6 +79,12 @@ class AttackJob(TextJob[AttackSettings]):
         contents |= {"links": digest(links), "symbols": digest(tried) if tried else None}
         self.claim("attack", [], **contents)
 
+    @property
+    def gives_only_labels(self) -> bool:
+        """Whether every score of the user's model in its spot check is 0 or 1."""
+        check = self.inputs.spot_check
+        return check is not None and bool(np.isin([*check.answers.values()], (0, 1)).all())
+
     def _foreign_words(self) -> list[str] | None:
         """The texts' own words, commonest first, unless most of them are English."""
         if self.share_of_words(unit_vectors()) > 0.5:
@@ -88,10 +95,12 @@ class AttackJob(TextJob[AttackSettings]):
         """Take the guard of a certify run, and return what identifies it."""
         path = Path(folder).expanduser()
         run = stored_identity(path) or {}
-        if run.get("max_accuracy_loss") is None or run.get("method") != self.settings.defence:
+        if run.get("job") != "certify" or run.get("max_accuracy_loss") is None:
+            raise InputError(f"{folder} is not the out_dir of a certify run that guarded a model.")
+        if run["method"] != self.settings.defence:
             raise InputError(
-                f"guard must be the out_dir of a certify run that guarded a model, and defence its "
-                f"method. {folder} holds no guard by {self.settings.defence}."
+                f"{folder} holds no guard by {self.settings.defence}. "
+                f"Give -p defence {run['method']}."
             )
         if self.inputs.model is None:
             raise InputError(f"Give as model the one that the run in {folder} guards.")

@@ -11,7 +11,14 @@ from lib.jobs.text.attack import AttackJob
 from lib.jobs.text.findings import described
 from lib.jobs.text.job import untouched
 from lib.runs.report import Level, Plot, Report, Summary, Verdict, counted
-from lib.text.attacks.victim import ABSTAINED, NOTHING_TO_TRY, OUT_OF_QUERIES, count_edits
+from lib.text.attacks.victim import (
+    ABSTAINED,
+    NO_SCORES,
+    NOTHING_TO_TRY,
+    OUT_OF_QUERIES,
+    SEARCH_ENDED,
+    count_edits,
+)
 
 __all__: list[str] = []
 
@@ -21,6 +28,7 @@ _CONTEXT = 60
 #: The ways in which an attack can fail and show nothing.
 _DOUBTS = {
     "n_out_of_queries": (OUT_OF_QUERIES, "The query budget ran out"),
+    "n_no_scores": (NO_SCORES, "The model gave only labels, or scores that never moved,"),
     "n_nothing_to_try": (NOTHING_TO_TRY, "The attack had nothing to try"),
     "n_abstained_under_attack": (ABSTAINED, "The attack made the classifier abstain"),
 }
@@ -32,6 +40,9 @@ def summarise(job: AttackJob, rows: pd.DataFrame) -> Summary:
     attacked = rows[~kinds["Skipped"]]
     labels = rows["ground_truth_output"]
     doubts = {name: rows["stop_reason"].str.startswith(why) for name, (why, _) in _DOUBTS.items()}
+    if job.gives_only_labels:
+        # A guard's or a noise's scores move, but they do not show the way through the model.
+        doubts["n_no_scores"] |= rows["stop_reason"].str.startswith(SEARCH_ENDED)
     doubtful = pd.DataFrame(doubts).any(axis=1)
     withstood = kinds["Failed"] & ~doubtful
     summary = findings.accuracies(
@@ -56,10 +67,12 @@ def summarise(job: AttackJob, rows: pd.DataFrame) -> Summary:
     swaps = rows.loc[kinds["Successful"], "edits"].map(cost).to_numpy(int)
     idle = doubtful.sum() >= len(attacked) / 2 or untouched(job.words_covered)
     broke_most = 2 * len(swaps) > len(attacked)
+    inconclusive = bool(faults or (idle and not broke_most))
+    void = "The attack is inconclusive" if inconclusive else ""
     return {
         "format": "dpbook-attack-summary",
         "format_version": 1,
-        "inconclusive": bool(faults or (idle and not broke_most)),
+        "inconclusive": inconclusive,
         **summary,
         **findings.share("success_rate", len(swaps), len(attacked)),
         "accuracy_by_swaps": ((len(attacked) - np.bincount(swaps).cumsum()) / len(rows)).tolist(),
@@ -69,9 +82,9 @@ def summarise(job: AttackJob, rows: pd.DataFrame) -> Summary:
         "mean_swaps": float(swaps.mean()) if len(swaps) else None,
         "classes": job.inputs.classes,
         "words_covered": job.words_covered,
-        "floors_missed": findings.floors_missed(job, summary, "withstood_accuracy"),
+        "floors_missed": findings.floors_missed(job, summary, "withstood_accuracy", void=void),
         "warnings": job.warnings + warnings,
-        "parameters": vars(job.settings),
+        "parameters": job.settings.used(),
     }
 
 
@@ -121,15 +134,21 @@ def _verdict(job: AttackJob, summary: Summary) -> Verdict:
     advice = []
     if summary["n_out_of_queries"]:
         advice.append("Raise query_budget, so that each search can end.")
-    if summary["n_nothing_to_try"] or untouched(job.words_covered):
+    if summary["n_no_scores"]:
+        advice.append("Have the model return its scores, which lead a search to weak spots.")
+    if summary["n_no_scores"] and job.settings.attack != "edits":
+        advice.append("Or try attack edits, which can search without them.")
+    elif summary["n_nothing_to_try"] or untouched(job.words_covered):
         advice.append("Try attack edits, which needs no synonym table.")
     advice.append("For a proof, run the certify job. A better search may break more than this one.")
     broken = _broken_classes(summary)
+    cut_short = summary["n_out_of_queries"] or summary["n_no_scores"]
     answers: list[tuple[object, Level, str]] = [
         (summary["inconclusive"], "caution", "Inconclusive."),
         (summary["success_rate"] >= 0.5 or broken, "bad", "Not robust."),
         (summary["floors_missed"], "bad", "Below the floor."),
         (summary["success_rate"], "caution", "Some texts can be broken."),
+        (cut_short, "caution", "No text was broken, but some searches could not finish."),
         (True, "good", "This attack broke no text."),
     ]
     level, answer = next((level, answer) for holds, level, answer in answers if holds)

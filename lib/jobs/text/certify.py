@@ -1,5 +1,6 @@
 """The steps of the `certify` job. Its notebook holds the parameters and calls them in order."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any, Self
@@ -20,15 +21,11 @@ from lib.text.words import Text
 
 __all__: list[str] = []
 
-#: Rows certified together by a method that draws nothing. A user's model may be slow.
-BATCH = 2048
-GUARDED_BATCH = 256
-
 
 class CertifyJob(TextJob[CertifySettings]):
     def __init__(self, parameters: Mapping[str, Any]) -> None:
-        settings = CertifySettings(**parameters)
-        super().__init__(settings, needs_table=settings.record.reads_table)
+        settings = CertifySettings.read(parameters)
+        super().__init__(settings, needs_words=settings.record.reads_table)
         listed_in = self.method.listed_in
         self.words_covered = self.share_of_words(self.covered) if listed_in else None
         self.coverage: Coverage | None = None
@@ -40,6 +37,19 @@ class CertifyJob(TextJob[CertifySettings]):
         if listed_in:
             write_json(self.folder.path / "covered_synonyms.json", self.covered, indent=None)
         save_defence(self.defence, self.folder.path)
+
+    @property
+    def links_kept(self) -> float | None:
+        """The share of the table's links from the texts' words that the certificates cover."""
+        if self.coverage:
+            return self.coverage.links_kept
+        if not (self.method.guarantee and self.method.listed_in):
+            return None
+        left_out = Counter(word for word, _ in self.table.left_out)
+        counts = Counter(self.words).items()
+        kept = sum(count * len(self.table(word)) for word, count in counts)
+        lost = sum(count * left_out[word] for word, count in counts)
+        return kept / (kept + lost) if lost else 1.0
 
     def _swappable(self, text: Text) -> bool:
         return any(not self.method.listed_in or word in self.covered for word in text.folded)
@@ -129,6 +139,5 @@ class CertifyJob(TextJob[CertifySettings]):
         self.undefended = Undefended(
             self.inputs, self.defence, model, tuned=self.settings.fine_tune
         )
-        batch = GUARDED_BATCH if self.guard else BATCH
-        at_once = 1 if self.method.sampled else batch
+        at_once = 1 if self.method.sampled else self.settings.batch_size
         return self.fill(self._rows, model, label="Certifying", at_once=at_once, so_far=so_far)

@@ -53,6 +53,20 @@ def _lost_accuracy(summary: Summary, limit: float | None) -> list[str]:
     ]
 
 
+def _percent_down(share: float) -> str:
+    """So that a part never reads as 100%."""
+    return f"{math.floor(share * 1000) / 1000:.1%}"
+
+
+def _part_of_table(links_kept: float | None) -> list[str]:
+    if links_kept is None or links_kept == 1:
+        return []
+    return [
+        f"The certificates cover only {_percent_down(links_kept)} of the synonym table's links "
+        "from these texts. An attacker who uses the others can break a certified text."
+    ]
+
+
 def _useless(summary: Summary) -> list[str]:
     if len(summary["per_class"]) < 2 or summary["clean_accuracy"] > summary["majority_baseline"]:
         return []
@@ -82,20 +96,23 @@ def summarise(job: CertifyJob, rows: pd.DataFrame) -> Summary:
             f"The undefended model failed on {unanswered:,} rows, which count as wrong."
         )
     guard = job.guard and read_guard(job.folder.path)
+    links_kept = job.links_kept
     faults = [
+        *_part_of_table(links_kept),
         *findings.model_faults(job, rows),
         *_lost_classes(summary),
         *_lost_accuracy(summary, job.settings.max_accuracy_loss),
         *(findings.prediction_faults(job, rows["prediction"], labels) or _useless(summary)),
     ]
-    missed = findings.floors_missed(job, summary, "certified_accuracy")
     empty = untouched(job.words_covered) or not summary["certified_accuracy"]
+    void = "The result is not fit to use" if faults or empty or not job.method.guarantee else ""
+    missed = findings.floors_missed(job, summary, "certified_accuracy", void=void)
     statuses = ("certified", "uncertified", "abstained", "error")
     return {
         "format": "dpbook-certify-summary",
         "format_version": 1,
         "sound": bool(job.method.guarantee),
-        "usable": bool(job.method.guarantee) and not (faults or missed or empty),
+        "usable": not (void or missed),
         **summary,
         "certified_accuracy_by_radius": (exactly[::-1].cumsum()[::-1] / len(rows)).tolist(),
         "undefended_model": job.undefended.name,
@@ -104,10 +121,10 @@ def summarise(job: CertifyJob, rows: pd.DataFrame) -> Summary:
         "classes": job.inputs.classes,
         "words_covered": job.words_covered,
         "mean_class_size": job.coverage and job.coverage.mean_class_size,
-        "links_kept": job.coverage and job.coverage.links_kept,
+        "links_kept": links_kept,
         "floors_missed": missed,
         "warnings": job.warnings + warnings + faults,
-        "parameters": vars(job.settings),
+        "parameters": job.settings.used(),
         "guard": guard,
     }
 
@@ -118,9 +135,9 @@ def _headline(job: CertifyJob, summary: Summary) -> str:
     claim = f"passed by an unsound rule at {counted(radius, 'swaps')}"
     if guarantee:
         claim = f"certified at {counted(radius, guarantee.threat.unit)} {guarantee.threat.scope}"
-    if summary["links_kept"] is not None:
-        kept = math.floor(summary["links_kept"] * 1000) / 1000
-        claim += f", which cover {kept:.1%} of the synonym table's links from these texts"
+    if job.coverage:
+        kept = _percent_down(job.coverage.links_kept)
+        claim += f", which cover {kept} of the synonym table's links from these texts"
     return (
         f"Of {summary['n_rows']:,} texts, {described(summary, 'certified_accuracy')} are right and "
         f"{claim}. The {'guarded' if summary['guard'] else 'defended'} classifier gets "
@@ -138,6 +155,22 @@ def _least_class_total(summary: Summary) -> float:
     return float(np.sum(lows))
 
 
+def _advice(job: CertifyJob, *, narrow: bool) -> str:
+    if narrow and not job.coverage:
+        return "Try method vote, which also covers substitutes that are not one word."
+    if job.method.sampled:
+        return (
+            "Try method vote, which covers any edits, or ibp, which covers the whole synonym "
+            "table. Both can guard a model of your own, at a loss of accuracy that you set."
+        )
+    if job.settings.max_swaps == 1:
+        return "Try more labelled rows, in data or train_data."
+    return (
+        "Try a smaller max_swaps, since the model is trained for the radius that you ask for, "
+        "or more training rows."
+    )
+
+
 def _verdict(job: CertifyJob, summary: Summary) -> Verdict:
     if summary["sound"] and not summary["per_class"]:
         count = summary["statuses"]["certified"]
@@ -145,37 +178,33 @@ def _verdict(job: CertifyJob, summary: Summary) -> Verdict:
         return Verdict("caution", "No text has a label, so accuracy is unknown.", headline)
     shares = summary["certified_accuracy_by_radius"]
     few = shares[-1] < shares[0] / 2
-    narrow = summary["links_kept"] is not None and summary["links_kept"] < 0.9
+    narrow = _part_of_table(summary["links_kept"])
     loss = summary["undefended_accuracy"] - summary["clean_accuracy"]
     costly = loss > COSTLY_LOSS and not summary["guard"]
     weak = shares[-1] <= summary["majority_baseline"] or _least_class_total(summary) <= 1
     answers: list[tuple[object, Level, str]] = [
         (not summary["sound"], "bad", "No guarantee."),
         (not shares[-1], "bad", "Nothing is certified at this radius."),
+        (narrow, "bad", "Not fit to use: only a part of the synonym table is covered."),
         (not summary["usable"], "bad", "Not fit to use."),
         (few, "caution", "Most answers have no certificate at this radius."),
         (weak, "caution", "Certified, but not clearly better than a constant answer."),
-        (narrow, "caution", "Certified against only a part of the synonym table."),
         (costly, "caution", "Certified, at a cost in accuracy."),
         (True, "good", "Fit to use against this threat."),
     ]
     level, answer = next((level, answer) for holds, level, answer in answers if holds)
 
     reasons = list(summary["floors_missed"])
-    advice = []
     if few:
         reach = sum(share >= shares[0] / 2 for share in shares) - 1
         reasons.append(f"Half of the right answers are certified up to a radius of {reach}.")
-    if level != "good" and summary["sound"] and not job.method.sampled:
-        advice.append(
-            "Try a smaller max_swaps, since the model is trained for the radius that you ask for, "
-            "or more training rows."
+    if summary["guard"]:
+        reasons.append(
+            "The certificates are for your model behind its guard, a small model that answers the "
+            "texts that it is sure of. They say nothing of your model alone, so serve the two "
+            "together, with load_defended."
         )
-    elif level != "good":
-        advice.append(
-            "Try method vote, which covers any edits, or ibp, which covers the whole synonym "
-            "table. Both can guard a model of your own, at a loss of accuracy that you set."
-        )
+    advice = [] if level == "good" else [_advice(job, narrow=bool(narrow))]
     return Verdict(level, answer, _headline(job, summary), advice, reasons)
 
 

@@ -68,8 +68,13 @@ def error_warnings(reasons: pd.Series, n_rows: int, what: str) -> list[str]:
     ]
 
 
-def floors_missed(job: TextJob, summary: Summary, name: str) -> list[str]:
-    """How the accuracy called `name` falls short of `fail_under` and `fail_under_class`."""
+def floors_missed(job: TextJob, summary: Summary, name: str, *, void: str) -> list[str]:
+    """How the accuracy called `name` falls short of `fail_under` and `fail_under_class`.
+
+    `void` says why that figure shows nothing, if it does not. Then it passes no floor.
+    """
+    if void and (job.settings.fail_under, job.settings.fail_under_class) != (None, None):
+        return [f"{void}, so it passes no floor.", *floors_missed(job, summary, name, void="")]
     checks = [(name, summary[name], "fail_under")]
     for label, figures in summary["per_class"].items():
         checks.append((f"{name} of class {label!r}", figures[name], "fail_under_class"))

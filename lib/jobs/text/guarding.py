@@ -43,7 +43,7 @@ def threshold(certified: Any, inputs: Inputs, settings: TextSettings, folder: Ru
         answers = np.array([row.argmax() for row in found if row is not None])
         texts = rows["text"].tolist()
         curve = guard_curve(certified, texts, wanted, answers, max_swaps=settings.max_swaps)
-        chosen = choose_threshold(curve, max_accuracy_loss=settings.max_accuracy_loss or 0.0)
+        chosen = choose_threshold(curve, max_accuracy_loss=settings.accuracy_limit)
         # Counted from the last, at which the user's model gives every answer.
         spaced = curve.index[::-1] % (1 + len(curve) // _POINTS) == 0
         shown = spaced | (curve["threshold"] == chosen)

@@ -19,6 +19,8 @@ from lib.text.models.imported import Imported, check_repeatable
 from lib.text.models.labels import aligned, label_key
 from lib.text.models.saved import model_digest, model_folder, open_model
 from lib.text.models.spot_check import SpotCheck, try_scores
+from lib.text.models.thresholds import fewest_validation_rows
+from lib.text.words import Text
 
 __all__: list[str] = []
 
@@ -26,6 +28,7 @@ MAX_CHARACTERS = 100_000
 BUILT_IN_LIMIT = {"quick": 100, "paper": 2000}
 #: A guard wants three validation rows for each row used, within these bounds.
 FEWEST_VALIDATION, MOST_VALIDATION = 1000, 5000
+_NO_GUARD = "To certify your model's own answers, with no training, give -p method mask."
 
 
 def unusable(text: str) -> str:
@@ -50,6 +53,8 @@ class Inputs:
     spot_check: SpotCheck | None = None
     #: The model that fine-tuning starts from.
     start: Any = None
+    #: The usual length of a text in all of `data`.
+    median_words: int = 0
     warnings: list[str] = field(default_factory=list)
     #: Why each row that could not be split into its cells could not.
     malformed: dict[int, str] = field(default_factory=dict)
@@ -66,6 +71,13 @@ class Inputs:
 
 def _usable(rows: pd.DataFrame) -> pd.DataFrame:
     return rows[(rows["label"] != "") & (rows["text"].map(unusable) == "")]
+
+
+def _median_words(texts: pd.Series) -> int:
+    """Of about a thousand of the usable texts."""
+    usable = [text for text in texts if not unusable(text)]
+    lengths = [len(Text(text).words) for text in usable[:: 1 + len(usable) // 1000]]
+    return round(np.median(lengths or [0]))
 
 
 def _probe(model: Model, rows: pd.DataFrame) -> tuple[list[str], list[list[float]]]:
@@ -181,7 +193,7 @@ def _to_train(settings: TextSettings, rows: pd.DataFrame, train: pd.DataFrame) -
     inputs = Inputs(rows, classes, [settings.model, digest(usable)], train=respell(usable, classes))
     if skipped := len(train) - len(usable):
         inputs.warnings.append(
-            f"{skipped:,} training rows lack a usable text or a label and were skipped."
+            f"{skipped:,} training rows were left out, as they lack a usable text or a label."
         )
     return inputs
 
@@ -197,34 +209,77 @@ def _has_seen(inputs: Inputs, rows: pd.DataFrame) -> bool:
     return bool(np.mean(hits[0]) - np.mean(hits[1]) > 2 * error)
 
 
-def _add_guard(
-    settings: TextSettings, inputs: Inputs, train: pd.DataFrame, spare: pd.DataFrame
-) -> None:
-    """Choose validation rows that are not certified, and that neither model was trained on."""
+def _labelled(rows: pd.DataFrame, classes: list[str]) -> pd.DataFrame:
+    rows = _usable(respell(rows, classes))
+    return rows[rows["label"].isin(classes)]
 
-    def labelled(rows: pd.DataFrame) -> pd.DataFrame:
-        rows = _usable(respell(rows, inputs.classes))
-        return rows[rows["label"].isin(inputs.classes)]
 
-    train = labelled(train)
-    validation = labelled(spare[~spare["text"].isin(inputs.rows["text"])])
-    most = min(max(3 * len(inputs.rows), FEWEST_VALIDATION), MOST_VALIDATION)
-    if len(validation) < FEWEST_VALIDATION:
+def _require_each_class(train: pd.DataFrame, classes: list[str]) -> None:
+    if lacking := sorted(set(classes) - set(train["label"])):
+        raise InputError(
+            f"A guard needs training rows of each class, and has none of {lacking}. "
+            f"Give some as train_data. {_NO_GUARD}"
+        )
+
+
+def _validation_rows(
+    settings: TextSettings, inputs: Inputs, train: pd.DataFrame, spare: pd.DataFrame, *, fewest: int
+) -> pd.DataFrame:
+    """Rows that are not certified, and that the user's model was not trained on."""
+    # With only the fewest rows, one mistake would bar a threshold.
+    wanted = 2 * fewest
+    most = max(min(3 * len(inputs.rows), MOST_VALIDATION), FEWEST_VALIDATION, wanted)
+
+    def split(rows: pd.DataFrame, one_in: int) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """Hold out a larger share, up to half, if the usual one is too few."""
+        one_in = min(one_in, max(2, round(len(rows) / wanted))) if wanted else one_in
+        return hold_out(rows, seed=settings.seed, one_in=one_in)
+
+    validation = _labelled(spare[~spare["text"].isin(inputs.rows["text"])], inputs.classes)
+    if len(validation) < max(FEWEST_VALIDATION, wanted):
         apart = train[~train["text"].isin(inputs.rows["text"])]
         if apart.empty:
             raise InputError("A guard needs training rows that are not in data. Drop train_data.")
-        validation = hold_out(apart, seed=settings.seed)[1]
+        _, validation = split(apart, one_in=5)
         if _has_seen(inputs, validation):
-            inputs.rows, validation = hold_out(inputs.rows, seed=settings.seed, one_in=3)
-            validation = labelled(validation)
+            inputs.rows, validation = split(inputs.rows, one_in=3)
+            validation = _labelled(validation, inputs.classes)
             inputs.warnings.append(
-                "Your model seems to know the training rows, so a third of data sets "
-                "the guard's threshold, and only the rest is used."
+                f"Your model seems to know the training rows, so {len(validation):,} rows of data "
+                "are kept to set the guard's threshold, and only the rest are used."
             )
-    inputs.validation = sample_rows(validation, limit=most, seed=settings.seed)
-    inputs.train = train[~train["text"].isin(inputs.validation["text"])]
-    if lacking := sorted(set(inputs.classes) - set(inputs.train["label"])):
-        raise InputError(f"A guard needs training rows of each class, and has none of {lacking}.")
+    return sample_rows(validation, limit=most, seed=settings.seed)
+
+
+def _add_guard(
+    settings: TextSettings, inputs: Inputs, offered: pd.DataFrame, spare: pd.DataFrame
+) -> None:
+    """Share out the rows `offered` for training and the `spare` rows of `data`."""
+    limit = settings.accuracy_limit
+    fewest = 0 if settings.has_first_defaults() else fewest_validation_rows(limit)
+    train = _labelled(offered, inputs.classes)
+    _require_each_class(train, inputs.classes)
+    validation = _validation_rows(settings, inputs, train, spare, fewest=fewest)
+    if len(validation) < fewest:
+        raise InputError(
+            f"A guard needs {fewest:,} validation rows to show that it costs your model at most "
+            f"max_accuracy_loss={limit:g}, and there are {len(validation):,}. Give more labelled "
+            f"rows, in data or train_data, or a larger max_accuracy_loss. {_NO_GUARD}"
+        )
+    inputs.validation = validation
+    inputs.train = train[~train["text"].isin(validation["text"])]
+    _require_each_class(inputs.train, inputs.classes)
+
+    if skipped := len(offered) - len(train):
+        inputs.warnings.append(
+            f"{skipped:,} training rows were left out, as they lack a usable text or one of the "
+            f"model's labels, {inputs.classes[:10]}."
+        )
+    moved = len(train.reset_index().merge(validation.reset_index()))
+    if repeats := len(train) - len(inputs.train) - moved:
+        inputs.warnings.append(
+            f"{repeats:,} training rows were left out, as they repeat a validation row's text."
+        )
 
 
 def _needs_guard(settings: TextSettings, model: Any) -> bool:
@@ -297,6 +352,7 @@ def read_inputs(settings: TextSettings, *, guard: str | None = None) -> Inputs:
         inputs = _to_train(settings, rows, train)
 
     inputs.rows = respell(rows, inputs.classes)
+    inputs.median_words = _median_words(whole["text"])
     inputs.malformed = malformed
     _check_labels(inputs)
     if unseen is not None and not rows.index.isin(unseen.index).all():

@@ -14,7 +14,7 @@ import pandas as pd
 import lib.text
 from lib.jobs.text import guarding
 from lib.jobs.text.inputs import read_inputs, unusable
-from lib.jobs.text.settings import TextSettings
+from lib.jobs.text.settings import DEFAULTS_VERSION, TextSettings
 from lib.runs.cache import digest
 from lib.runs.folder import Row, RunFolder
 from lib.runs.workers import in_order
@@ -40,21 +40,40 @@ Settings = TypeVar("Settings", bound=TextSettings)
 class TextJob(Generic[Settings]):
     """Making one reads and checks every input. Only `claim` touches `out_dir`."""
 
-    def __init__(self, given: Settings, *, needs_table: bool, guard: str | None = None) -> None:
+    def __init__(self, given: Settings, *, needs_words: bool, guard: str | None = None) -> None:
         self.method = given.record
-        self.inputs = read_inputs(given.checked(), guard=guard)
-        self.settings = given.checked().for_model(guarded=self.inputs.validation is not None)
-        self.table = (
-            load_synonyms(given.synonyms, given.profile) if needs_table else SynonymTable({})
-        )
-        kind = self.settings.model if self.inputs.validation is None else self.method.model
+        self.inputs = read_inputs(given, guard=guard)
+        guarded = self.inputs.validation is not None
+        self.settings = given.for_inputs(guarded=guarded, n_words=self.inputs.median_words)
+        self.table = SynonymTable({})
+        if "synonyms" not in self.settings.unused:
+            self.table = load_synonyms(given.synonyms, given.profile)
+        kind = self.method.model if guarded else self.settings.model
         self.defence = self.method.build(self.table, replace(self.settings, model=kind))
-        self.warnings = [*given.unused(self.settings), *self.inputs.warnings]
-        usable = [text for text in self.inputs.rows["text"] if needs_table and not unusable(text)]
+        self.warnings = [*self.settings.ignored(), *self.inputs.warnings]
+        usable = [text for text in self.inputs.rows["text"] if needs_words and not unusable(text)]
         self.texts = list(map(Text, usable))
         self.words = [word for text in self.texts for word in text.folded]
         #: The guard in front of the user's model, once `base_model` has made it.
         self.guard: Any = None
+
+    def announce(self, verb: str) -> None:
+        """Print what the run is about to do, with what, and its warnings so far."""
+        s = self.settings
+        inputs = self.inputs
+        print(f"{len(inputs.rows):,} texts to {verb}, with classes {inputs.classes}.")
+        if inputs.validation is not None:
+            print(
+                f"Your model gets a guard: a small certified model ({self.method.name}) that "
+                f"answers the texts that it is sure of. {len(inputs.validation):,} texts set its "
+                "threshold."
+            )
+        if inputs.train is not None:
+            print(f"{len(inputs.train):,} texts to train on.")
+        if s.counts_edits and "max_swaps" not in s.given:
+            print(f"max_swaps is {s.max_swaps}, for texts of about {inputs.median_words:,} words.")
+        for warning in self.warnings:
+            print(f"Warning: {warning}")
 
     @cached_property
     def covered(self) -> dict[str, list[str]]:
@@ -64,9 +83,10 @@ class TextJob(Generic[Settings]):
     def claim(self, job: str, outputs: Sequence[str] = (), **contents: str | None) -> None:
         inputs = self.inputs
         check = inputs.spot_check
-        identity = {k: v for k, v in vars(self.settings).items() if k not in _NOT_IDENTITY}
+        identity = {k: v for k, v in self.settings.used().items() if k not in _NOT_IDENTITY}
         identity |= contents | {
             "job": job,
+            "defaults": None if self.settings.has_first_defaults() else DEFAULTS_VERSION,
             "data": digest(inputs.rows.reset_index(), inputs.classes),
             "model": digest(inputs.model_identity),
             "synonyms": digest(self.table.fingerprint(), self.covered),
@@ -74,6 +94,9 @@ class TextJob(Generic[Settings]):
         if inputs.validation is not None:
             identity["train_data"] = digest(inputs.train, inputs.validation)
         resumed = self.settings.resumed()
+        if resumed:
+            # No row depends on these, whatever the run has stored for them.
+            identity |= {name: resumed.get(name) for name in self.settings.unused}
         kept = SpotCheck.load(Path(self.settings.out_dir).expanduser()) if resumed else None
         if check and kept and resumed:
             # The hash of its answers would take an outage for a change.

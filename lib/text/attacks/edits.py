@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lib.errors import InputError
+from lib.text.attacks.label_only import search_by_labels
 from lib.text.attacks.language import unit_vectors
 from lib.text.attacks.searches import Attack, Candidates
 from lib.text.attacks.victim import Edits, Victim, edit_cost
@@ -121,6 +122,7 @@ class EditAttack(Attack):
 
     It stays within `max_swaps` insertions, deletions and replacements of words, as `thm-vote`
     counts them: `g@@d` is two words, and so two edits. It tries the substitutes of `table` too.
+    If the model gives only labels, it goes on with a random search that needs no scores.
 
     >>> model = lambda texts: [[0.5, text.split().count("good")] for text in texts]
     >>> EditAttack(words=[]).attack(model, "so good", 1, max_swaps=1).edits
@@ -137,6 +139,10 @@ class EditAttack(Attack):
         if isinstance(self.words, str):
             raise InputError("words is a list of words, not one string.")
 
+    @property
+    def _words(self) -> tuple[str, ...] | None:
+        return None if self.words is None else tuple(self.words)
+
     def candidates(self, text: Text, label: int) -> Candidates:
         listed = super().candidates(text, label)
         return {i: [*listed.get(i, []), *misspellings(w), ""] for i, w in enumerate(text.folded)}
@@ -146,9 +152,8 @@ class EditAttack(Attack):
         deletions = victim.afford([Move(i, "") for i in candidates], share=0.25)
         ranked = [move.position for move in _best(_gains(victim, [], deletions), len(deletions))]
         against = [victim.text.folded[i] for i in reversed(ranked[-10:])]
-        words = None if self.words is None else tuple(self.words)
         count = victim.max_swaps + 10
-        insertions = _best(harmful_insertions(victim, ranked[0], against, words), count)
+        insertions = _best(harmful_insertions(victim, ranked[0], against, self._words), count)
         harmful = [move.new for move in insertions]
 
         # Some models count a word only once, so each position has a harmful word of its own too.
@@ -163,6 +168,12 @@ class EditAttack(Attack):
         return list(dict.fromkeys(strong + insertions + mild))
 
     def search(self, victim: Victim, candidates: Candidates) -> Edits | None:
+        found = self._by_scores(victim, candidates)
+        if found is None and not victim.guided:
+            return search_by_labels(victim, *_pool(self._words))
+        return found
+
+    def _by_scores(self, victim: Victim, candidates: Candidates) -> Edits | None:
         text = victim.text
         left = victim.max_swaps
         moves = [move for move in self._moves(victim, candidates) if _cost(text, move) <= left]

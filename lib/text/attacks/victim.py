@@ -23,6 +23,7 @@ UNKNOWN_WORD = "[UNK]"
 SEARCH_ENDED = "search ended"
 NOTHING_TO_TRY = "no word has a substitute"
 OUT_OF_QUERIES = "query budget ran out"
+NO_SCORES = "the scores never moved"
 ABSTAINED = "the classifier abstains on the attacked text"
 
 
@@ -76,8 +77,8 @@ class AttackResult:
 
     @property
     def inconclusive(self) -> bool:
-        """Whether the attack failed for want of queries, or of anything to try."""
-        return self.stop_reason in (OUT_OF_QUERIES, NOTHING_TO_TRY)
+        """Whether the attack failed for want of queries, of scores, or of anything to try."""
+        return self.stop_reason in (OUT_OF_QUERIES, NO_SCORES, NOTHING_TO_TRY)
 
     @property
     def word_edits(self) -> int:
@@ -141,6 +142,10 @@ class Victim:
         self.num_queries = 0
         #: Whether the query budget has cut the search short.
         self.starved = False
+        #: Whether two texts that the model gets right have had different scores. If not, the model
+        #: gives only labels, and nothing tells a search which edits help.
+        self.guided = False
+        self._first_scores: Scores | None = None
         self._tried = False
         self._seed = int(self.rng.integers(2**63))
         #: What the search asks. Only `model` itself decides whether the search succeeded.
@@ -189,6 +194,7 @@ class Victim:
             found = self._score(edited)
             self._asked.update(zip(batch, found, strict=True))
             still_right = (found.argmax(axis=1) == self.label).tolist()
+            self._watch(found[still_right])
             ranks = zip(still_right, found[:, self.label].tolist(), strict=True)
             for rank, edits in zip(ranks, edited, strict=True):
                 allowed = len(edits) <= self.max_swaps and UNKNOWN_WORD not in edits.values()
@@ -199,6 +205,11 @@ class Victim:
             self.starved = True
             raise OutOfQueries
         return np.array([self._asked[key] for key in keys])
+
+    def _watch(self, right: Scores) -> None:
+        if self._first_scores is None and len(right):
+            self._first_scores = right[0]
+        self.guided |= bool((right != self._first_scores).any())
 
     def afford(self, tries: list[T], *, share: float) -> list[T]:
         """The first of `tries`, as many as this `share` of the queries left will pay for."""
@@ -230,8 +241,10 @@ class Victim:
             reason = ABSTAINED
         elif self.starved:
             reason = OUT_OF_QUERIES
+        elif not self._tried:
+            reason = NOTHING_TO_TRY
         else:
-            reason = SEARCH_ENDED if self._tried else NOTHING_TO_TRY
+            reason = SEARCH_ENDED if self.guided else NO_SCORES
         text = self.text
         swaps = [
             (text.offsets[i], text.words[i], match_case(word, like=text.words[i]))

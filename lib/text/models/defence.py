@@ -19,6 +19,9 @@ __all__: list[str] = []
 
 #: The options that only some methods take. A method's `parameters` gives their defaults.
 OWN_PARAMETERS = ("epsilon", "mask_rate", "set_size")
+#: The options of training a network, and those of the smoothing engine.
+TRAINING = ("window", "clean_epochs", "noisy_epochs")
+SAMPLING = ("n_samples", "alpha", "early_stop")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -121,6 +124,9 @@ class Method:
     refuted: str = ""
     #: Defaults for some of `OWN_PARAMETERS`, each a number or a function of `max_swaps`.
     parameters: Mapping[str, float | Callable[[int], float]] = field(default_factory=dict)
+    #: The other options that it reads, of those that some method does not. The jobs ignore the
+    #: rest aloud. `max_class_size` and `max_accuracy_loss` follow from its threat and `guards`.
+    reads: tuple[str, ...] = (*TRAINING, *SAMPLING)
     most_swaps: int = 1000
     #: The kind of model that it trains unless told otherwise.
     model: str = "lstm"

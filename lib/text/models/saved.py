@@ -126,7 +126,8 @@ def save_defence(defence: Defence, folder: Path) -> None:
 
 def _load_defence(run: dict[str, Any], folder: Path) -> Defence:
     method = METHODS[run["method"]]
-    options = Options(**{f.name: run[f.name] for f in fields(Options) if f.name in run})
+    used = [f.name for f in fields(Options) if run.get(f.name) is not None]
+    options = Options(**{name: run[name] for name in used})
     table = SynonymTable({})
     if method.load_noise:
         return Defence(method, table, options, method.load_noise(folder / "noise.json"))

@@ -31,12 +31,14 @@ def loss_bound(spoilt: ArrayLike, mended: ArrayLike, *, n: int) -> NDArray[np.fl
 
 
 def fewest_validation_rows(max_accuracy_loss: float) -> int:
-    """The rows that it takes to show this positive limit for a guard that changes no answer.
+    """The rows that it takes to show this limit for a guard that changes no answer.
 
     >>> fewest_validation_rows(0.02)
     183
     """
-    if max_accuracy_loss == 1:
+    if max_accuracy_loss <= 0:
+        raise InputError("max_accuracy_loss must be over 0: no sample can show a loss of none.")
+    if max_accuracy_loss >= 1:
         return 1
     return math.ceil(math.log(LOSS_ALPHA / 2) / math.log1p(-max_accuracy_loss))
 

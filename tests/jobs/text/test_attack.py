@@ -50,6 +50,7 @@ def write(rows):
 
 def parameters(job, **given):
     usual = {"data": "data.csv", "model": "model.py:predict", "synonyms": "table.json"}
+    usual |= {"attack": "pwws"} if job == "attack" else {}
     return steps.parameters(job, **usual | {"out_dir": "out", "max_swaps": 3} | given)
 
 
@@ -150,7 +151,7 @@ def test_labels_are_matched_by_name():
         ({"defence": "dne"}, "cannot see inside model.py:predict"),
         ({"defence": "dne", "model": "bow"}, "lstm or cnn"),
         ({"population": 10**10}, "population is 10,000,000,000; the limit"),
-        ({"encoder": "x"}, "option of attack textfooler"),
+        ({"attack": None, "encoder": "x"}, "-p attack textfooler"),
         ({"entity_model": "x", "covered_only": True}, "leave the table"),
     ],
 )

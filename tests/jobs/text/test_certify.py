@@ -67,7 +67,7 @@ def write(rows, name="data.csv"):
 
 def start(**given):
     usual = {"data": "data.csv", "model": "model.py:predict", "synonyms": "table.json"}
-    usual |= {"out_dir": "out", "n_samples": 300, "max_swaps": 3}
+    usual |= {"method": "exponential", "out_dir": "out", "n_samples": 300, "max_swaps": 3}
     return certify_job.CertifyJob(parameters("certify", **usual | given))
 
 
@@ -111,7 +111,7 @@ def test_a_smaller_radius_is_uncertified():
     rows, summary = run(epsilon=1.5, early_stop=False)
     assert rows[["radius", "status"]].to_numpy().tolist() == [[2, "uncertified"], [3, "certified"]]
     assert summary["certified_accuracy_by_radius"] == [1, 1, 1, 0.5]
-    assert "cannot certify 1 of the texts" in summary["warnings"][-1]
+    assert "cannot certify 1 of the texts" in warned(summary)
 
 
 def test_worddp_says_unsound_everywhere():
@@ -278,13 +278,13 @@ def test_train_on_a_split_then_reuse_and_serve_the_model(monkeypatch):
 
 def test_mask_holds_for_any_word_and_writes_no_table():
     write([("good " * 40, "pos"), ("a bad film", "neg")])
-    rows, summary = run(method="mask")
+    rows, summary = run(method="mask", synonyms=None)
     assert rows["status"].tolist() == ["certified", "certified"]
     assert "to any words" in page() and summary["warnings"] == []
     assert MaskNoise.load("out/noise.json").mask_rate ** 3 == pytest.approx(2 / 3, abs=1e-3)
     assert not Path("out/covered_synonyms.json").exists()
     warnings = start(method="mask", mask_rate=0.5, epsilon=1, out_dir="b").warnings
-    assert "epsilon has no effect" in warnings[0] and "can certify nothing" in warnings[1]
+    assert "epsilon has no effect" in warnings[0] and "can certify nothing" in warnings[-1]
 
 
 @pytest.mark.parametrize(
@@ -399,7 +399,8 @@ def test_a_defence_that_loses_the_rare_class_is_not_a_success():
     assert "Not fit to use." in page()
     assert "always answering 'ham' gets 86.7%" in page()
 
-    findings.require_floors(run(fail_under=0.8, **given)[1])
+    with pytest.raises(BelowFloor, match="not fit to use, so it passes no floor"):
+        findings.require_floors(run(fail_under=0.8, **given)[1])
     with pytest.raises(BelowFloor, match=r"0.8667, below fail_under=0\.9"):
         findings.require_floors(run(fail_under=0.9, **given)[1])
     with pytest.raises(BelowFloor, match="class 'spam' is 0, below fail_under_class"):

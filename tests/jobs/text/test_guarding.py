@@ -87,7 +87,7 @@ def test_a_guard_keeps_the_users_accuracy_and_columns(method):
     assert (rows["status"][plain] == "certified").all()
     # A bow reads pairs of words too.
     assert method == "ibp" or not rows["radius"][~plain].any()
-    assert (summary["guard"]["n_validation_rows"], summary["n_training_rows"]) == (200, 800)
+    assert (summary["guard"]["n_validation_rows"], summary["n_training_rows"]) == (334, 666)
     page = Path("certify/report.html").read_text()
     assert "certificate is the small model" in page and page.count("<img") == 2
 
@@ -138,9 +138,9 @@ def test_validation_rows_are_new_to_both_models_and_are_not_certified():
         return [len(part) for part in found], "data" in min(found[1])
 
     write("data", 1200)
-    assert parts(model="model.py:f", out_dir="a") == ([768, 192, 240], True)
+    assert parts(model="model.py:f", out_dir="a") == ([640, 320, 240], True)
     given = {"train_data": "train.csv"}
-    assert parts(model="model.py:f", out_dir="b", **given) == ([800, 200, 1200], False)
+    assert parts(model="model.py:f", out_dir="b", **given) == ([666, 334, 1200], False)
     assert parts(model="model.py:f", out_dir="c", limit=50, **given) == ([1000, 1000, 50], True)
     assert parts(model="model.py:by_heart", out_dir="d", **given) == ([1000, 400, 800], True)
 

@@ -114,7 +114,7 @@ def test_a_wrapper_in_a_file_is_a_model(tmp_path, monkeypatch):
     Path("one.csv").write_text("text,label\nA good film.,1\nA dull film.,0\n")
     Path("table.json").write_text('{"good": ["fine"]}')
     given = {"data": "one.csv", "model": "theirs.py:wrapper", "synonyms": "table.json"}
-    job = AttackJob(find_notebook("attack").defaults() | given)
+    job = AttackJob(find_notebook("attack").defaults() | given | {"attack": "pwws"})
     rows = job.attack(job.base_model())
     assert rows["result_type"].tolist() == ["Successful", "Failed"]
     assert rows["perturbed_text"][0] == TEXTS[1]

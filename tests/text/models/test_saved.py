@@ -69,7 +69,8 @@ def tiny(head="ForSequenceClassification", labels=("POSITIVE", "NEGATIVE"), name
 def start(job="certify", **given):
     usual = {"data": "data.csv", "synonyms": "table.json", "out_dir": "out", "max_swaps": 2}
     notebook = find_notebook(job)
-    parameters = notebook.check(notebook.defaults() | usual | {"n_samples": 100} | given)
+    usual |= {"method": "exponential", "n_samples": 100} if job == "certify" else {"attack": "pwws"}
+    parameters = notebook.check(notebook.defaults() | usual | given)
     return (CertifyJob if job == "certify" else AttackJob)(parameters)
 
 
