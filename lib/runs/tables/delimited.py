@@ -15,6 +15,7 @@ from lib.runs.tables.source import Row, Source
 
 #: Of two that fit as well the first wins, since cells hold the later ones more often.
 _SEPARATORS = "\t;|,"
+_MANY_LINES = 20
 _TAB_AND_BREAK = re.compile(r"\t[^\t]*[\r\n]|[\r\n][^\r\n]*\t")
 
 
@@ -59,25 +60,37 @@ def _has_no_quoting(source: Source) -> bool:
     return all(width >= usual for width in widths)  # no cell goes on in the next line
 
 
-def _likenesses(source: Source, separator: str) -> list[Likeness]:
-    """What the columns are like, by the first rows that take one line each."""
-    rows = [row for row in split(source.first_lines(), separator) if "\n" not in "".join(row)]
-    width = max(Counter(map(len, rows)).items(), key=lambda item: item[1], default=(0, 0))[0]
-    return Likeness.of_columns([row for row in rows if len(row) == width][1:], width)
+class _Lines:
+    """What the rows of a file are like, by the first ones that take a line each."""
 
+    def __init__(self, source: Source, separator: str) -> None:
+        self.separator = separator
+        rows = [row for row in split(source.first_lines(), separator) if "\n" not in "".join(row)]
+        widths = Counter(map(len, rows))
+        self.widths = {width for width, count in widths.items() if count > 2 and width > 1}
+        usual = max(widths, key=widths.__getitem__, default=0)
+        self.columns = Likeness.of_columns([row for row in rows if len(row) == usual][1:], usual)
 
-def _swallows_rows(cells: list[str], separator: str, columns: list[Likeness]) -> bool:
-    """Whether nearly every line of this one row would be a row itself, without its quote marks."""
-    lines = [line.split(separator) for line in separator.join(cells).splitlines() if line.strip()]
-    # The cell between the stray marks is not like any, so it is not judged.
-    judged = [
-        j
-        for j, (column, cell) in enumerate(zip(columns, cells, strict=False))
-        if (column.few_values or column.few_shapes) and "\n" not in cell and "\r" not in cell
-    ]
-    whole = [parts for parts in lines if len(parts) == len(cells)]
-    rows = sum(not any(columns[j].rules_out(parts[j]) for j in judged) for parts in whole)
-    return rows >= max(0.9 * len(lines), 2 if judged else 5)
+    def swallowed(self, cells: list[str]) -> bool:
+        """Whether the lines of this one row would be rows themselves, without its quote marks."""
+        text = self.separator.join(cells)
+        lines = [line.split(self.separator) for line in text.splitlines() if line.strip()]
+        if len(lines) >= _MANY_LINES and len(cells) > 1:  # whatever they hold: a file may be sorted
+            widths = self.widths | {len(cells)}
+            return sum(len(line) in widths for line in lines) >= 0.8 * len(lines)
+        # A short text may have a separator in each line by chance, so the cells must fit as well.
+        if len(lines) * (len(cells) - 1) < 3 or any(len(line) != len(cells) for line in lines):
+            return False
+        judged = [
+            (j, column)
+            for j, (column, cell) in enumerate(zip(self.columns, cells, strict=False))
+            if (column.few_values or column.few_shapes) and "\n" not in cell and "\r" not in cell
+        ]
+        return bool(judged) and all(
+            line[j] == cells[j] or not column.rules_out(line[j])
+            for line in lines
+            for j, column in judged
+        )
 
 
 def delimited_rows(source: Source) -> Generator[Row, None, None]:
@@ -85,14 +98,17 @@ def delimited_rows(source: Source) -> Generator[Row, None, None]:
     plain = separator == "\t" and _has_no_quoting(source)
     quoting = csv.QUOTE_NONE if plain else csv.QUOTE_MINIMAL
     reader = split(source.lines(), separator, strict=True, quoting=quoting)
-    columns: list[Likeness] | None = None
-    remedy = 'A quote mark in a cell is written twice, inside quotes, as in "5"" nail".'
+    lines = None
+    remedy = (
+        'Delete it, or write it twice inside quotes, as in "5"" nail". If the cell is right as it '
+        "is, save the table as xlsx or Parquet."
+    )
     number = 1
     try:
         for cells in reader:
             if reader.line_num > number:
-                columns = _likenesses(source, separator) if columns is None else columns
-                if _swallows_rows(cells, separator, columns):
+                lines = lines or _Lines(source, separator)
+                if lines.swallowed(cells):
                     raise InputError(
                         f"{source.at(number)} has a stray quote mark, which makes one cell of "
                         f"all the rows down to line {reader.line_num}. {remedy}"

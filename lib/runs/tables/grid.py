@@ -6,6 +6,7 @@ from itertools import chain, islice
 
 from lib.errors import InputError
 from lib.runs.tables.header import filled, header_place, require_header
+from lib.runs.tables.likeness import Likeness, shape
 from lib.runs.tables.source import TOP, Opened, Row, Source, batches
 
 #: Columns with no name are read this far. One stray cell in a sheet would add thousands.
@@ -19,11 +20,15 @@ def _without_blanks(rows: Iterable[Row]) -> Iterator[Row]:
     return (row for row in rows if row[1] == [""] or any(map(str.strip, row[1])))
 
 
-def _require_whole(rows: Iterable[Row], width: int, source: Source) -> Iterator[Row]:
+def _require_whole(
+    rows: Iterable[Row], width: int, top: list[Row], source: Source
+) -> Iterator[Row]:
     """Pass on the rows of a text file, and refuse any that is too long or is part of a row."""
     alone: dict[int, int] = {}  # the width of each short row that is no half of a row, by number
     halves: dict[tuple[int, int], int] = {}  # the widths of two that add up, and where they start
     before = None  # the number of the last row, if it is in `alone`
+    first_column = Likeness([cells[0] for _, cells in top if len(cells) >= width][1:])
+    unlike = 0  # how many short rows do not start as the whole ones do
     for number, cells in rows:
         if len(cells) > width and filled(cells[width:]):
             raise InputError(
@@ -40,8 +45,9 @@ def _require_whole(rows: Iterable[Row], width: int, source: Source) -> Iterator[
         else:
             alone[number] = len(cells)
             before = number
+            unlike += first_column.few_shapes and shape(cells[0].strip()) not in first_column.shapes
         yield number, cells
-    habitual = set(alone.values()) if len(alone) >= _HABIT else set()
+    habitual = set(alone.values()) if len(alone) >= max(_HABIT, 2 * unlike) else set()
     doubtful = [number for widths, number in halves.items() if not habitual >= set(widths)]
     if doubtful or (alone and not habitual):
         raise _broken(min(doubtful or alone), width, source)
@@ -87,7 +93,7 @@ def read_grid(rows: Iterable[Row], source: Source) -> Opened:
         widest = max(len(cells) for _, cells in full)
         names += [""] * (min(widest, _UNNAMED_WITHIN) - len(names))
     else:
-        body = _require_whole(body, len(names), source)
+        body = _require_whole(body, len(names), top, source)
     kept = [j for j, name in enumerate(names) if name or j < _UNNAMED_WITHIN]
 
     def fitted(cells: list[str]) -> list[str]:

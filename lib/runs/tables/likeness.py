@@ -10,6 +10,7 @@ import regex
 #: A new cell brings a new value or shape about as often as one occurs just once. Up to this
 #: share, a text with a new one is taken not to be a cell.
 _SURPRISE = 0.02
+_CODES = 10  # a column of at most so many numbers holds codes
 
 _NUMBER_OR_DATE = re.compile(r"[-−+($€£¥]*[.,]?\d[-+\d.,:/'TZ\s]*([eE][-+]?\d+)?\s?[%€)]?")
 _NAMED_MONTH = re.compile(r"(\d\d?[- ]\w{3,9}[- ]|\w{3,9} \d\d?, )\d{2,4}")
@@ -54,11 +55,11 @@ class Likeness:
         return [cls(columns[j] if j < len(columns) else ()) for j in range(width)]
 
     def rules_out(self, text: str) -> bool:
-        """Whether `text` would be a surprise as a cell. A new number is none."""
+        """Whether `text` would be a surprise as a cell. A new number is one only among codes."""
         text = text.strip()
         if text in self.values:
             return False
-        if self.few_values and not is_value(text):
+        if self.few_values and (len(self.values) <= _CODES or not is_value(text)):
             return True
         return self.few_shapes and shape(text) not in self.shapes
 

@@ -1,5 +1,8 @@
 """Rows that are nobody's: totals, which are made of everybody's rows, and a row of units."""
 
+import re
+from itertools import pairwise
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -11,50 +14,68 @@ from lib.runs.tables.likeness import MISSING, Likeness
 from lib.runs.tables.source import TOP
 from lib.runs.tables.values import column_texts
 
-_TOTALS = "(grand|sub)?[- ]?(total(s|e|es|aal)?|summe|summa|suma|somme|gesamt|insgesamt)"
-_LABEL = rf"(?i)^\W*({_TOTALS}|sum|average|mean|итого|合计|合計)\W*$"
-_SUBTOTAL = rf"(?i)\b{_TOTALS}\b"
+_TOTALS = (
+    "(grand|sub)?[- ]?total(s|e|es|aal)?|summe|summa|suma|somme|(ins)?gesamt|(gesamt)?ergebnis"
+)
+_MEANS = "sum|averages?|mean|median|mittelwert|moyenne|promedio|итого|合计|合計"
+_LABEL = re.compile(rf"(?i)\W*(({_TOTALS})\b.{{0,20}}|({_MEANS})\W*)")
+_SUBTOTAL = rf"(?i)\b({_TOTALS})\b"
 _ENOUGH = 10  # rows; among fewer, one may be the sum of the others by chance
 _END = 3  # a row with a total's label is suspect among so many at either end
 
 
-def _where(texts: pa.Array, pattern: str) -> NDArray:
-    return np.flatnonzero(pc.match_substring_regex(texts, pattern).to_numpy(zero_copy_only=False))
-
-
 def _amounts(texts: pa.Array) -> NDArray:
     """Each cell as a number, or 0. Marks for thousands and currency are ignored."""
-    plain = pc.replace_substring_regex(texts, r"[,'\s$€£¥]", "")
+    coded = texts.dictionary_encode()
+    plain = coded.dictionary
+    if pc.any(pc.match_substring_regex(plain[:TOP], r",\d\d?\D*$")).as_py():  # a decimal comma
+        plain = pc.replace_substring(pc.replace_substring(plain, ".", ""), ",", ".")
+    plain = pc.replace_substring_regex(plain, r"[,'\s$€£¥]", "")
     plain = pc.if_else(pc.match_substring_regex(plain, r"^-?\d{1,18}(\.\d*)?$"), plain, "0")
-    return plain.cast(pa.float64()).to_numpy()
+    return plain.cast(pa.float64()).take(coded.indices).to_numpy()
 
 
-def _is_sum(amount: float, parts: NDArray) -> bool:
-    """Amounts that cancel out, as in a ledger, add up to one of them too often to count."""
-    enough = np.count_nonzero(parts) >= _ENOUGH and amount > np.abs(parts).max()
-    return bool(enough and np.isclose(amount, parts.sum(), rtol=1e-6, atol=0))
+def _is_sum(amount: float, parts: NDArray, *, least: int, times: int = 1) -> bool:
+    """Whether `least` or more parts add up to `times` the amount.
+
+    Parts that cancel out, as in a ledger, add up to one of them too often to count.
+    """
+    enough = np.count_nonzero(parts) >= least and amount > np.abs(parts).max()
+    return bool(enough and np.isclose(times * amount, parts.sum(), rtol=1e-6, atol=0))
 
 
-def _total(columns: dict[str, pa.Array], numeric: list[str]) -> tuple[int, str] | None:
-    """The place of a row that is a total, and what shows it."""
+def _labelled_total(columns: dict[str, pa.Array]) -> tuple[int, str] | None:
+    """A row at either end with a word such as Total, in a column that has none between them."""
+    for texts in columns.values():
+        for place in (*range(_END), *range(len(texts) - _END, len(texts))):
+            if _LABEL.fullmatch(label := texts[place].as_py()):
+                word = re.findall(r"\w+", label)[0]
+                others = pc.match_substring(texts[_END:-_END], word, ignore_case=True)
+                if not pc.any(others).as_py():
+                    return place, f"it holds {label!r}"
+    return None
+
+
+def _summed_total(columns: dict[str, pa.Array], numeric: list[str]) -> tuple[int, str] | None:
     labelled: set[int] = set()
-    for name, texts in columns.items():
-        places = _where(texts, _LABEL)
-        at_an_end = places[(places < _END) | (places >= len(texts) - _END)]
-        if len(at_an_end) == len(places) > 0 and len(texts) > _ENOUGH:
-            return places[0], f"it holds {texts[places[0]].as_py()!r}"
-        if name not in numeric:
-            labelled.update(_where(texts, _SUBTOTAL)[:100].tolist())
+    for texts in columns.values():
+        found = pc.match_substring_regex(texts[: 50 * TOP], _SUBTOTAL)  # one would be near the top
+        labelled.update(pc.indices_nonzero(found)[:100].to_pylist())
     for name in numeric:
         amounts = _amounts(columns[name])
         largest = int(amounts.argmax())
-        if _is_sum(amounts[largest], np.delete(amounts, largest)):
-            return largest, f"its {name!r} is the sum of all the other rows"
-        start = 0
-        for place in sorted(labelled):
-            if _is_sum(amounts[place], amounts[start:place]):
-                return place, f"its {name!r} is the sum of the rows above it"
-            start = place + 1
+        others = np.delete(amounts, largest)
+        # Beside subtotals, the others add up to twice the grand total.
+        if any(_is_sum(amounts[largest], others, least=_ENOUGH * k, times=k) for k in (1, 2)):
+            return largest, f"its {name!r} is the sum of the other rows"
+        ends = sorted(labelled)
+        sums = [
+            end
+            for before, end in pairwise([-1, *ends])
+            if _is_sum(amounts[end], amounts[before + 1 : end], least=2)
+        ]
+        if 2 * len(sums) > len(ends):
+            return sums[0], f"its {name!r} is the sum of the rows above it"
     return None
 
 
@@ -64,7 +85,7 @@ def _are_units(first: list[str], below: list[Likeness]) -> bool:
     filled = [(text, column) for text, column in cells if text.lower() not in MISSING]
     if not filled or not all(column.rules_out(text) for text, column in filled):
         return False
-    return len(filled) > 1 or filled[0][0].startswith(("(", "["))
+    return len({text for text, _ in filled}) > 1 or filled[0][0].startswith(("(", "["))
 
 
 def require_no_totals(table: pd.DataFrame, name: str) -> None:
@@ -82,7 +103,7 @@ def require_no_totals(table: pd.DataFrame, name: str) -> None:
             f"{unit} {table.index[0]} of {name} has no number in any column of numbers, like a "
             "row of units or a second header. Delete it or, if it is a person's, move it down."
         )
-    if found := _total(columns, numeric):
+    if found := _labelled_total(columns) or _summed_total(columns, numeric):
         raise InputError(
             f"{unit} {table.index[found[0]]} of {name} looks like a total, as {found[1]}. A total "
             "is made of everybody's rows, so no guarantee can cover it. Delete it or, if it is a "

@@ -149,6 +149,10 @@ def read_parquet_folder(source: Source) -> Opened:
 def read_stata(source: Source, file: IO) -> Opened:
     """Codes are read as their labels."""
     source.require_room(text=source.path.stat().st_size)
-    table = pd.read_stata(file)
+    try:
+        table = pd.read_stata(file)
+    except ValueError:  # two codes share a label, which pandas' categories cannot
+        file.seek(0)
+        table = pd.read_stata(file, convert_categoricals=False)
     columns = [column_texts(table[name], source.spell) for name in table]
     return list(table), _numbered(iter([columns]))

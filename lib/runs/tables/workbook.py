@@ -1,5 +1,6 @@
 """The rows of an xlsx workbook, if one sheet is plainly the data and shows all that it holds."""
 
+import re
 import warnings
 from collections.abc import Generator, Iterator
 from itertools import islice
@@ -15,6 +16,8 @@ from lib.runs.tables.values import cell_text
 
 #: A sheet with this many rows could be the data, and so could one with a tenth of the longest's.
 _LONG = 50
+#: A range such as A2:A6. Merged, it shows its value for every row, and holds it for the first.
+_DOWNWARDS = re.compile(r"([A-Z]+)\d+:\1\d+")
 
 
 def _rows(sheet: Any) -> Iterator[Row]:
@@ -42,7 +45,7 @@ def _could_be_data(sheets: list[Any], source: Source) -> list[Any]:
     return [
         sheet
         for sheet, rows in tables.items()
-        if 10 * len(rows) >= len(longest) or (len(rows) > 1 and rows[0] == longest[0])
+        if 10 * len(rows) >= len(longest) or (len(rows) > 1 and has(rows[0], longest[0]))
     ]
 
 
@@ -71,7 +74,7 @@ def _choose(sheets: list[Any], source: Source) -> Any:
 
 
 def _is_hidden(element: Any, size: str) -> bool:
-    return element.get("hidden") in ("1", "true") or float(element.get(size, 1)) == 0
+    return element.get("hidden") in ("1", "true") or float(element.get(size, 1)) < 0.5
 
 
 def _unseen(sheet: Any, *, uncalculated: bool) -> list[str]:
@@ -84,12 +87,15 @@ def _unseen(sheet: Any, *, uncalculated: bool) -> list[str]:
     hidden: set[str] = set()  # the letters of the hidden columns, empty ones too
     rows = []
     columns = set()
+    merged = []
     formulas = {}  # the saved value of each, by cell
     with sheet._get_source() as file:
         for _, element in iterparse(file):
             if element.tag.endswith("}col") and _is_hidden(element, "width"):
                 span = range(int(element.attrib["min"]), min(int(element.attrib["max"]), 2**14) + 1)
                 hidden.update(map(get_column_letter, span))
+            elif element.tag.endswith("}mergeCell") and _DOWNWARDS.fullmatch(element.attrib["ref"]):
+                merged.append(element.attrib["ref"])
             elif element.tag.endswith("}row"):
                 used = [cell for cell in element if len(cell)]
                 if used and _is_hidden(element, "ht"):
@@ -109,6 +115,8 @@ def _unseen(sheet: Any, *, uncalculated: bool) -> list[str]:
         found.append(f"hidden or filtered rows ({len(rows):,}, from row {rows[0]})")
     if columns:
         found.append(f"hidden columns ({', '.join(sorted(columns)[:20])})")
+    if merged:
+        found.append(f"cells merged over several rows ({len(merged):,}, such as {merged[0]})")
     if unsaved:
         found.append(f"formulas with no saved value ({len(unsaved):,}, from cell {unsaved[0]})")
     return found
@@ -127,5 +135,5 @@ def sheet_rows(source: Source) -> Generator[Row, None, None]:
         if unseen := _unseen(sheet, uncalculated=b'fullCalcOnLoad="1"' in settings):
             raise InputError(
                 f"{source.name} has {' and '.join(unseen)}. Open it in a spreadsheet program, "
-                "show or delete whatever is hidden, and save it again."
+                "show or delete whatever is hidden, fill in merged cells, and save it again."
             )

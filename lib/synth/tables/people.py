@@ -7,41 +7,49 @@ import re
 
 import numpy as np
 import pandas as pd
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from lib.errors import InputError
 from lib.runs.tables.likeness import MISSING
+from lib.runs.tables.source import TOP
 from lib.synth.tables.cells import Cells, matches
 
 # These are matched against a column's name as `_words` gives it.
 _PERSON = (
-    "patient|pat|pt|person|pers|individual|subject|subj|participant|respondent|customer|cust|"
-    "client|user|member|employee|emp|staff|worker|student|pupil|child|donor|voter|passenger|guest|"
-    "driver|visitor|subscriber|applicant|borrower|beneficiary|account|acct|card|household|hh|"
-    "nhs|medical record|paciente|cliente|patienten|kunden|kunde|personal"
+    "patient|person|individual|subject|participant|respondent|customer|client|user|employee|"
+    "student|pupil|donor|voter|passenger|subscriber|applicant|borrower|beneficiary|paciente|"
+    "cliente|patienten|kunden?|患者"
 )
-_KEY = "id|identifier|uuid|guid|key|no|nr|num|number|code|ref|hash"
-_PERSON_KEY = re.compile(
-    rf"(.* )?(({_PERSON}) ?({_KEY})|id ?({_PERSON})|[pu]id|usubjid|eid|mrn|ssn|seqn)|id|uuid"
+_HOLDER = (
+    f"{_PERSON}|pat|pt|pers|subj|cust|emp|member|staff|worker|child|guest|driver|visitor|account|"
+    "acct|card|household|hh|nhs|hospital(?= ?n)|medical record|social security|insurance|personal"
 )
-_CONTACT = re.compile(
-    rf"({_PERSON})|(.* )?(user ?name|login|e ?mail( address)?|(tele)?phone|mobile|passport|iban)"
-    rf"( ?({_KEY}))?"
+_KEY = "id|identifier|uuid|guid|key|no|nr|nbr|num|number|nummer|numero|code|ref|hash"
+_SURELY = re.compile(rf"(.* )?({_HOLDER}) ?id")
+_LIKELY = re.compile(
+    rf"(.* )?(({_HOLDER}) ?({_KEY})|({_KEY}) ?({_PERSON})|[pru]id|pidp|usubjid|eid|mrn|ssn|seqn)"
+    rf"|(({_HOLDER}|home|work|cell|contact) )?"
+    rf"(user ?name|login|e ?mail( address)?|(tele)?phone|mobile|passport|iban)( ?({_KEY}))?"
+    r"|id|uuid|cpf|dni|bsn"
 )
-_NAME = re.compile(rf"(({_PERSON}) ?)?(full|first|last|given|family|sur|fore|middle)? ?name")
-_ANY_KEY = re.compile(r"(.* )?(id|uuid|guid)( .*)?")
+_MAYBE = re.compile(rf"(.* )?(id|uuid|guid|(study|case|record|policy) ?({_KEY}))( .*)?")
+_NAME = re.compile(rf"(({_HOLDER}) ?)?(full|first|last|given|family|sur|fore|middle)? ?name")
+_MAYBE_NAME = re.compile(r"name\b|\b(nom|nombre|author)\b")
 _THING = re.compile(
-    r"zip|post|plz|fips|tract|area|region|city|town|county|site|location|store|shop|branch|school|"
-    r"hospital|ward|clinic|product|item|sku|article|movie|film|book|model|category|type|class|"
-    r"diag|icd|procedure|drug|job|occupation|industry|flight|date|day|time|year"
+    r"zip|post|plz|fips|tract|soa|area|region|city|town|county|site|location|store|shop|branch|"
+    r"school|course|hospital|practice|ward|clinic|company|product|item|sku|article|movie|film|book|"
+    r"model|category|type|class|diag|icd|procedure|drug|job|occupation|industry|flight|date|day|"
+    r"time|year"
 )
-#: A cell such as P00012, a long hash, or an e-mail address.
-_LIKE_A_KEY = r"^(\pL{1,10}[-_ ]?\d{4,}|[[:xdigit:]-]{16,}|\S+@\S+\.\w+)$"
+_EMAIL = r"^\S+@\S+\.\w+$"
+#: A cell such as P00012, 123-45-6789 or a long hash.
+_LIKE_A_KEY = r"^(\pL{1,10}[-_ ]?\d{4,}\pL?|\+[\d -]{8,}|\d{2,3}-\d{2,3}-\d{4}|[[:xdigit:]-]{16,})$"
 
 #: A column has many values if it has this many, and one for every `_ROWS_EACH` rows.
 _MANY = 100
 _ROWS_EACH = 20
-_FEW = 10  # a column named `phone` or `member` with fewer values holds answers, such as yes
+_FEW = 10  # a column named `phone` or `child_no` with fewer values holds answers
 
 
 def _words(name: str) -> str:
@@ -49,12 +57,22 @@ def _words(name: str) -> str:
     >>> _words("PatientID"), _words("patient_no.")
     ('patient id', 'patient no')
     """
-    return " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))).lower()
+    return " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[^A-Z])(?=[A-Z])", " ", name))).lower()
+
+
+def _share(cells: Cells, pattern: str) -> float:
+    """Of the distinct texts, judged by the first ones."""
+    return float(matches(cells.texts[:TOP], pattern).mean())
 
 
 def _keys(cells: Cells) -> NDArray:
-    """A number for each row's text, or -1 if it names nobody."""
-    return np.where(cells.position(MISSING)[cells.index] < 0, cells.index, -1)
+    """A number for each row's text if another row has it too, and it names somebody; or else -1."""
+    repeated = np.flatnonzero(np.bincount(cells.index) > 1)
+    texts = cells.texts.take(repeated)
+    names_somebody = ~np.isin(pc.utf8_lower(texts).to_numpy(zero_copy_only=False), MISSING)
+    if len(repeated) and _share(cells, r"[\d@]") > 0.9:  # then "not given" is no identifier
+        names_somebody &= matches(texts, r"[\d@]")
+    return np.where(np.isin(cells.index, repeated[names_somebody]), cells.index, -1)
 
 
 def _ties(keys: NDArray, other: Cells) -> bool:
@@ -70,17 +88,9 @@ def _chance(cells: Cells) -> float:
     return float(np.sum((np.bincount(cells.index) / len(cells.index)) ** 2))
 
 
-def _is_serial(cells: Cells, others: list[Cells]) -> bool:
-    """Whether it holds nearly consecutive numbers, each with an unrelated trait of its own."""
-    whole = matches(cells.texts, r"^\d{1,15}$")
-    if whole.mean() < 0.99:
-        return False
-    numbers = np.full(len(whole), -1)
-    numbers[whole] = cells.texts.filter(whole).cast("int64").to_numpy()
-    if np.median(np.diff(np.sort(numbers))) > 2:
-        return False
-    keys = numbers[cells.index]
-    order = np.argsort(keys)
+def _has_a_trait(cells: Cells, keys: NDArray, others: list[Cells]) -> bool:
+    """Whether each key has a trait of its own, such as an age, that the key does not explain."""
+    order = np.argsort(pc.rank(pc.utf8_lpad(cells.texts, 20)).to_numpy()[cells.index])
     # An amount ties its bands and its multiples too, but those change slowly as it grows.
     return any(
         _ties(keys, other) and np.count_nonzero(np.diff(other.index[order])) > 3 * len(other.texts)
@@ -88,42 +98,79 @@ def _is_serial(cells: Cells, others: list[Cells]) -> bool:
     )
 
 
-def _identifies(name: str, columns: dict[str, Cells], distinct: int) -> bool:
-    cells = columns[name]
+def _one_stands_out(cells: Cells, keys: NDArray) -> bool:
+    """Whether most rows have a long code of their own, and one that is not round is in many."""
+    counts = np.bincount(keys[keys >= 0])
+    commonest = cells.texts[int(counts.argmax())].as_py()
+    is_code = re.fullmatch(r"\w{6,}", commonest) and not re.search(r"000$|999$|^\D+$", commonest)
+    alike = _share(cells, rf"^\w{{{len(commonest[:99])}}}$") > 0.9
+    return bool(is_code and alike and counts.max() >= _ROWS_EACH and np.mean(keys < 0) > 0.5)
+
+
+def _identifies(name: str, cells: Cells, keys: NDArray, others: list[Cells]) -> bool:
     words = _words(name)
-    if _PERSON_KEY.fullmatch(words) or (_CONTACT.fullmatch(words) and distinct >= _FEW):
+    distinct = len(cells.texts)
+    if _SURELY.fullmatch(words):
         return True
-    if distinct >= _FEW and matches(cells.texts, r"^\S+@\S+\.\w+$").mean() > 0.9:
-        return True
-    if distinct < max(_MANY, len(cells.index) / _ROWS_EACH) or _THING.search(words):
+    if distinct < _FEW:
         return False
-    if _ANY_KEY.fullmatch(words) or matches(cells.texts, _LIKE_A_KEY).mean() > 0.9:
+    numbered = re.fullmatch(_PERSON, words) and (distinct >= _MANY or _share(cells, r"\d") > 0.9)
+    if numbered or _LIKELY.fullmatch(words) or _share(cells, _EMAIL) > 0.9:
         return True
-    return _is_serial(cells, [other for other in columns.values() if other is not cells])
+    if distinct < _MANY or _THING.search(words):
+        return False
+    small_groups = distinct >= len(keys) / _ROWS_EACH
+    if _MAYBE.fullmatch(words) or _share(cells, _LIKE_A_KEY) > 0.9:
+        return small_groups or _is_panel(keys) or _has_a_trait(cells, keys, others)
+    if _one_stands_out(cells, keys):
+        return True
+    return small_groups and _share(cells, r"^\pL?\d+$") > 0.9 and _has_a_trait(cells, keys, others)
+
+
+def _is_panel(keys: NDArray) -> bool:
+    """Whether nearly every key has the same number of rows, as with one for each month."""
+    counts = np.bincount(keys[keys >= 0])
+    usual = np.median(counts[counts > 0])
+    return bool(counts[counts == usual].sum() > 0.8 * len(keys))
 
 
 def _repeated_name(columns: dict[str, Cells]) -> tuple[str, NDArray] | None:
     """Two people may share a name. Rows that share more than that are one person's."""
-    parts = [name for name in columns if _NAME.fullmatch(_words(name))]
+    parts = [name for name in columns if _NAME.fullmatch(_words(name))] or [
+        name
+        for name, cells in columns.items()
+        if _MAYBE_NAME.search(_words(name))
+        and len(cells.texts) >= _MANY
+        and not _THING.search(_words(name))
+    ]
     if not parts:
         return None
-    keys = pd.DataFrame({name: _keys(columns[name]) for name in parts})
-    whole = np.where((keys >= 0).any(axis=1), keys.groupby(parts).ngroup(), -1)
-    counts = np.bincount(whole[whole >= 0])
-    if len(counts) < _FEW:
+    named = np.any([_keys(columns[name]) >= 0 for name in parts], axis=0)
+    whole = pd.DataFrame({name: columns[name].index for name in parts}).groupby(parts).ngroup()
+    counts = np.bincount(whole)
+    keys = np.where(named & (counts[whole] > 1), whole, -1)
+    if len(counts) < _FEW or keys.max() < 0:
         return None
-    tied = any(_ties(whole, cells) for name, cells in columns.items() if name not in parts)
-    stands_out = counts.max() > _ROWS_EACH * max(1, np.quantile(counts, 0.99))
-    return (parts[0], whole) if tied or stands_out else None
+    tied = any(_ties(keys, cells) for name, cells in columns.items() if name not in parts)
+    stands_out = counts[keys[keys >= 0]].max() > _ROWS_EACH * np.quantile(counts, 0.99)
+    panel = len(counts) >= _MANY and _is_panel(keys)
+    return (parts[0], keys) if tied or stands_out or panel else None
 
 
 def _repeated_key(columns: dict[str, Cells]) -> tuple[str, NDArray] | None:
     for name, cells in columns.items():
         keys = _keys(cells)
-        counts = np.bincount(keys[keys >= 0])
-        if counts.max(initial=0) > 1 and _identifies(name, columns, int(np.sum(counts > 0))):
+        others = [other for other in columns.values() if other is not cells]
+        if keys.max(initial=-1) >= 0 and _identifies(name, cells, keys, others):
             return name, keys
     return None
+
+
+def may_be_no_person(name: str, column: pd.Series) -> bool:
+    """Whether a `person_column` may only number the rows, as `visit_id` does."""
+    words = _words(name)
+    is_person = _LIKELY.fullmatch(words) or _NAME.fullmatch(words) or re.fullmatch(_PERSON, words)
+    return not is_person and len(Cells.of(column).texts) == len(column)
 
 
 def require_one_row_each(table: pd.DataFrame, source: str) -> None:
@@ -135,6 +182,6 @@ def require_one_row_each(table: pd.DataFrame, source: str) -> None:
         raise InputError(
             f"The column {name!r} of {source} looks like a person's identifier, and one value is "
             f"in {counts.max():,} rows. The guarantee would hide each row, and not that person. "
-            "Set person_column to it, with max_rows_per_person. If each row is a different "
-            "person's after all, set one_row_per_person to true."
+            "If it says whose each row is, set person_column to it, with max_rows_per_person. If "
+            "each row is a different person's, set one_row_per_person to true."
         )

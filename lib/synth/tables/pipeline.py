@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from lib.dp.ledger import Ledger
 from lib.errors import InputError, require_count, require_positive, require_probability
 from lib.runs.journal import set_aside_if_outdated
+from lib.runs.tables.header import require_names
 from lib.runs.tables.names import column_named, columns_like
 from lib.runs.tables.reader import read_file
 from lib.runs.tables.source import Source
@@ -28,7 +29,7 @@ from lib.synth.tables.column import Column
 from lib.synth.tables.discovery import Discovery
 from lib.synth.tables.generator import Generator
 from lib.synth.tables.outlook import new_ledger
-from lib.synth.tables.people import require_one_row_each
+from lib.synth.tables.people import may_be_no_person, require_one_row_each
 from lib.synth.tables.record import Fingerprint, Record, Run
 from lib.synth.tables.schema import Schema, read_schema
 
@@ -134,6 +135,7 @@ def checked_table(table: pd.DataFrame | str | Path, given: Schema, recipe: Recip
     """The table of a file or a frame, if the guarantee can cover it. This spends nothing."""
     if isinstance(table, pd.DataFrame):
         source = "the table"
+        has_header_line = False
         named = [name for name in table.index.names if name not in (None, *table.columns)]
         table = table.reset_index(named) if named else table
         table = table.set_axis(pd.RangeIndex(len(table), name="Row"))
@@ -149,8 +151,14 @@ def checked_table(table: pd.DataFrame | str | Path, given: Schema, recipe: Recip
         )
         table = read_file(file, lambda names: plan(names, given, recipe))
         source = file.name
+        has_header_line = file.kind in ("csv", "xlsx")
+    if not (has_header_line or recipe.header):
+        require_names(table, recipe.named(given), source)
     require_no_totals(table, source)
-    if recipe.person_column is None and not recipe.one_row_per_person:
+    names = [str(name) for name in table.columns]
+    person = recipe.person_column and column_named(names, recipe.person_column)
+    unsettled = not person or may_be_no_person(person, table.iloc[:, names.index(person)])
+    if unsettled and not recipe.one_row_per_person:
         require_one_row_each(table, source)
     return table.reset_index(drop=True)
 
@@ -288,7 +296,7 @@ def synthesize(
         `vae_dpsgd` still trains afresh, so publish only one result.
     :param encoding: That of a text file.
     :param sheet: The name of the sheet to read from a workbook.
-    :param header: Whether a file's first line holds the column names, if that is in doubt.
+    :param header: Whether the first line, or a frame's columns, are names, if that is in doubt.
     :returns: A `Generator`, to `sample` and `save`. Dropped columns and its other `notes` come as
         warnings. Warnings and errors can quote a cell, so do not publish them.
 

@@ -11,6 +11,7 @@ from openpyxl import Workbook
 
 from lib.errors import InputError
 from lib.runs.tables import read_table
+from lib.runs.tables.header import require_names
 from lib.runs.tables.totals import require_no_totals
 from tests.runs.tables.helpers import read_private, read_texts, saved
 
@@ -66,8 +67,10 @@ def test_files_as_people_save_them(tmp_path, content):
         {"key": [f"P{i:05}" for i in range(N)], "rare": ["gout", *["flu"] * (N - 1)]},
         {"sex": ["F", "M"] * 100, "pregnant": ["yes", "no"] * 100},
         {"name": words(N), "pay": ["NA", *CLEAN["pay"][1:]], "ward": CLEAN["ward"]},
+        {"name": words(N), "rare": ["gout", *["flu"] * (N - 1)]},
+        {"name": [f"Ann {word.title()}" for word in words(N)], "pay": ["no", *CLEAN["pay"][1:]]},
     ],
-    ids=range(8),
+    ids=range(10),
 )
 @pytest.mark.parametrize("name", ["a.csv", "a.xlsx"])
 def test_a_row_is_not_taken_for_the_header(tmp_path, columns, name):
@@ -88,8 +91,9 @@ def test_a_row_is_not_taken_for_the_header(tmp_path, columns, name):
         {"question": [" ".join(words(5)) for _ in range(N)]},
         {"Q1": RNG.integers(1, 6, N), "q2_b": RNG.integers(1, 6, N)},
         {0: RNG.integers(2, size=N), 1: RNG.integers(2, size=N)},
+        {"age": range(N), "pay": CLEAN["pay"], "smoker": ["smoker", "no"] * 100, "0-17": 1},
     ],
-    ids=range(5),
+    ids=range(6),
 )
 def test_a_plain_header_passes(tmp_path, columns):
     table = read_private(saved(tmp_path, pd.DataFrame(columns).to_csv(index=False)))
@@ -102,6 +106,15 @@ def test_naming_a_column_settles_the_header_but_giving_a_position_does_not(tmp_p
         assert list(read_private(path, named=named)) == ["town", "2019"]
     with pytest.raises(InputError, match="may be a row"):
         read_private(saved(tmp_path, "ann,1,gout\nbo,0,gout\n"), named=["1"])
+    with pytest.raises(InputError, match="may be a row"):
+        read_private(saved(tmp_path, "ann,1,gout\nbo,0,gout\n"), named=["gout"])
+
+
+def test_a_frame_whose_names_were_a_row_is_refused():
+    table = pd.DataFrame({"Ann": words(N), "north": CLEAN["ward"]})
+    with pytest.raises(InputError, match="may be somebody's row, as 'north'"):
+        require_names(table, [], "the table")
+    assert require_names(CLEAN, [], "the table") is None
 
 
 @pytest.mark.parametrize("header", [None, True])
@@ -131,9 +144,17 @@ def test_two_stray_quotes_are_refused_with_their_lines(tmp_path, column, last):
         read_private(saved(tmp_path, "\n".join(map(",".join, rows))))
 
 
+def test_stray_quotes_are_refused_where_a_sorted_file_has_changed(tmp_path):
+    rows = [f"{town},{i},ok" for town in ("Leeds", "Paris", "York") for i in range(2500)]
+    for place in (3000, 7000):
+        rows[place] = rows[place].replace("ok", '"')
+    with pytest.raises(InputError, match=r"Line 3002 .* line 7002"):
+        read_private(saved(tmp_path, "\n".join(["town,n,note", *rows])))
+
+
 @pytest.mark.parametrize("order", [["text", "label"], ["label", "text"]])
 def test_texts_of_several_lines_are_no_stray_quotes(tmp_path, order):
-    long = ["Hi,\nthanks", "One, two\nthree", "a\nb, c", "red, blue\n" * 9, 'a, "b"\nc']
+    long = ["Hi,\nthanks", "One, two\nthree", "a\npos, c", "red, blue\n" * 9, 'a, "b"\nc']
     texts = pd.DataFrame({"text": [*words(45), *long], "label": ["pos", "neg"] * 25})
     assert same(read_texts(saved(tmp_path, texts[order].to_csv(index=False))), texts)
 
@@ -150,7 +171,8 @@ def test_a_line_break_outside_quotes_is_refused(tmp_path, broken, trimmed):
 
 
 def test_a_line_break_in_every_row_and_a_file_cut_short_are_refused(tmp_path):
-    for content in ("a,b,c,d\n" + "1,x\ny,2,3\n" * 40, "".join(LINES) + "Ann,nor"):
+    notes = "n,ward,note\n" + ("1,east,ok\n" * 20 + "ill, tell nobody\n") * 5
+    for content in (notes, "a,b,c,d\n" + "1,x\ny,2,3\n" * 40, "".join(LINES) + "Ann,nor"):
         with pytest.raises(InputError, match="fewer cells"):
             read_private(saved(tmp_path, content))
 
@@ -175,8 +197,10 @@ PAY = CLEAN["pay"].astype(int)
     ("place", "line", "cause"),
     [
         (201, f",Total,{PAY.sum()},\n", "Line 202 .* a total"),
-        (201, f',,"${PAY.sum():,}",\n', "Line 202 .* sum of all"),
-        (1, f"All wards,,{PAY.sum()},\n", "Line 2 .* sum of all"),
+        (201, f',,"${PAY.sum():,}",\n', "Line 202 .* sum of the other"),
+        (1, f"All wards,,{PAY.sum()},\n", "Line 2 .* sum of the other"),
+        (201, "Total (n=200),,1000000,\n", "Line 202 .* 'Total"),
+        (201, f",east,{PAY.sum() - 5},\n,north,5,\n,,{PAY.sum()},\n", "Line 204 .* sum of"),
         (201, "Average,,55000,\n", "Line 202 .* 'Average'"),
         (51, f"First quarter total,,{PAY[:50].sum()},\n", "Line 52 .* rows above"),
         (1, ",,(euros),\n", "Line 2 .* units"),
@@ -214,6 +238,7 @@ def workbook(tmp_path, change):
     [
         (lambda s: s.row_dimensions.group(5, 7, hidden=True), r"filtered rows \(3, from row 5\)"),
         (lambda s: s.column_dimensions.group("B", "C", hidden=True), r"hidden columns \(B, C\)"),
+        (lambda s: s.merge_cells("B3:B6"), r"merged over several rows \(1, such as B3:B6\)"),
         (lambda s: s.cell(9, 3, "=1+1"), r"no saved value \(1, from cell C9\)"),
     ],
 )

@@ -32,9 +32,13 @@ def spelt(pattern, numbers=WHO):
         ("wer", spelt("{}@example.org")),
         ("wer", spelt("{:032x}", WHO * 2**40 + 10**14)),
         ("wer", WHO),
+        ("study_id", spelt("P{:05}", np.arange(N) // 25)),
+        ("Patientennummer", WHO),
+        ("wer", [4815162] * 200 + list(range(2_000_000, 9_600_000, 2000))),
+        ("Name of patient", spelt("Ann {:x}")),
         ("Full name", spelt("Ann {:x}")),
     ],
-    ids=range(15),
+    ids=range(19),
 )
 def test_an_identifier_that_repeats_is_refused(name, cells):
     with pytest.raises(InputError, match=f"{name!r} of t.csv .* person_column"):
@@ -54,9 +58,11 @@ def test_an_identifier_that_repeats_is_refused(name, cells):
         {"amount": WHO, "double": 2 * WHO, "band": WHO // 100},
         {"name": spelt("Ann {}", [0, *range(N - 1)])},
         {"name": spelt("Ann {}")},
+        {"minutes_on_phone": WHO[::-1], "household": WHO % 12, "child_no": WHO % 4, "pid": WHO % 7},
+        {"email": ["not given"] * 10 + spelt("{}@example.org", range(N - 10))},
         {"first_name": spelt("A{}", WHO % 40), "last_name": spelt("B{}", WHO // 40)},
     ],
-    ids=range(11),
+    ids=range(13),
 )
 def test_ordinary_categories_and_two_people_of_one_name_pass(columns):
     assert require_one_row_each(pd.DataFrame(columns).assign(age=ANYONE), "t.csv") is None
@@ -68,5 +74,7 @@ def test_the_user_settles_it_and_dropping_the_column_or_indexing_by_it_does_not(
     for frame, schema in ((table, None), (table, dropped), (table.set_index("patient_id"), None)):
         with pytest.raises(InputError, match="person's identifier"):
             synthesize(frame, schema=schema, seed=0)
+    with pytest.raises(InputError, match="person's identifier"):
+        synthesize(table.assign(visit_id=range(N)), person_column="visit_id", seed=0)
     for settled in ({"person_column": "patient_id"}, {"one_row_per_person": True}):
         assert list(synthesize(table, schema=dropped, seed=0, **settled).sample(1)) == ["ill"]

@@ -56,7 +56,17 @@ def test_a_table_is_known_by_part_of_its_rows_or_columns(part):
     assert ours.matches(theirs) and theirs.matches(ours)
 
 
-@pytest.mark.parametrize("columns", [slice(None), FEW, ["id", "pay"]], ids=range(3))
+@pytest.mark.parametrize(
+    "part", [lambda t: t.iloc[:, :4], lambda t: t.iloc[::2, 1:], lambda t: t.assign(id=t.index + 7)]
+)
+def test_a_survey_of_coarse_answers_is_known_without_some_of_them(part):
+    survey = pd.DataFrame(np.random.default_rng(0).integers(5, size=(3000, 9)))
+    assert Fingerprint.of(part(survey)).matches(Fingerprint.of(survey))
+
+
+@pytest.mark.parametrize(
+    "columns", [slice(None), FEW, ["id", "pay"], ["id", "sex", "pay"]], ids=range(4)
+)
 def test_other_people_of_the_same_kind_are_another_table(columns):
     ours = Fingerprint.of(people(0).loc[:, columns])
     assert not any(ours.matches(Fingerprint.of(people(s).loc[:, columns])) for s in range(1, 9))
