@@ -85,7 +85,8 @@ def _best(gains: dict[Move, float], count: int) -> list[Move]:
 
 def _vectors(words: Sequence[str]) -> NDArray[np.float64]:
     unit = unit_vectors()
-    return np.array([unit.get(word, np.zeros(100)) for word in words], dtype=float)
+    rows = [unit.get(word, np.zeros(100)) for word in words]
+    return np.array(rows, dtype=float).reshape(-1, 100)
 
 
 @lru_cache(maxsize=2)

@@ -22,7 +22,7 @@ from lib.text import (
 )
 from lib.text.attacks.edits import EditAttack
 from lib.text.attacks.language import word_similarity
-from lib.text.attacks.victim import NOTHING_TO_TRY, OUT_OF_QUERIES, SEARCH_ENDED, Victim
+from lib.text.attacks.victim import NO_SCORES, NOTHING_TO_TRY, OUT_OF_QUERIES, SEARCH_ENDED, Victim
 from lib.text.models.votes import VoteModel
 from lib.text.smoothing import FixedDraws
 from lib.text.vote import FULL
@@ -207,3 +207,28 @@ def test_bad_options_are_refused():
         EditAttack(words="awful")
     with pytest.raises(InputError, match="the limit is 10,000"):
         Genetic(SynonymTable({}), population=10**10)
+
+
+@pytest.mark.parametrize("words", [[], ["awful", "plot", "film"]])
+@pytest.mark.parametrize(
+    "text", ["good", "good, GOOD!", "a good good plot, a good--good good cast"]
+)
+@pytest.mark.parametrize("max_swaps", [1, 2, 3, 5])
+def test_on_labels_alone_it_finds_what_scores_find_and_keeps_to_its_edits(text, max_swaps, words):
+    bar = -1.5 if words else 0.5
+
+    def scored(texts):
+        found = [Text(text).folded for text in texts]
+        return np.array([[bar, w.count("good") - w.count("awful")] for w in found])
+
+    def labelled(texts):
+        return np.eye(2)[scored(texts).argmax(axis=1)]
+
+    with_scores, blind = (
+        EditAttack(words=words).attack(model, text, 1, max_swaps=max_swaps, rng=0)
+        for model in (scored, labelled)
+    )
+    assert blind.result_type == with_scores.result_type
+    assert edit_distance(Text(text).folded, Text(blind.perturbed_text).folded) <= max_swaps
+    assert blind.stop_reason in ("fooled", NO_SCORES)
+    assert blind.inconclusive == (blind.result_type == "Failed")
