@@ -1,40 +1,31 @@
 """Small files of every stored format, and the runs that made them. All the data is made up.
 
-To pin a release, go to its checkout, put that and then this one on PYTHONPATH, and run
-`python -m tests.release.stored COMMIT`.
+Each archive holds what its release was the first to write, and all are unpacked into one folder. To
+pin a release, add its new runs here, and run `python -m tests.release.stored COMMIT` with that
+release installed.
 """
 
 import contextlib
 import json
-import shutil
 import sys
+import tarfile
 import tempfile
 from pathlib import Path
 
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
-import torch
 
-from lib.runs import results
-from lib.synth import Generator
-from lib.text import CNNClassifier, LSTMClassifier, load_classifier, load_defended, train_classifier
+from lib.synth import Generator, ImageGenerator, synthesize_images
+from lib.text import load_classifier, load_defended
 from tests.release.surface import code_cells
 
-SYNONYMS = {"good": ["fine"], "fine": ["good"], "bad": ["poor"], "film": ["movie", "not a play"]}
 TEXTS = ["A good film.", "a bad, dull movie", "fine and good", "Poor film", "bad bad good", "film"]
 MODEL = """import numpy as np
 
 def predict(texts):
     lead = np.array([text.count("good") - text.count("bad") for text in texts])
     return np.stack([lead <= 0, lead > 0], axis=1).astype(float)
-"""
-SCHEMA = """columns:
-  age: {kind: integer, min: 18, max: 90}
-  team: {kind: category, values: [red, blue], nullable: false}
-  pay: {kind: float, values: [0], bins: [0, 10, 50, 100], decimals: 2}
-  joined: {kind: date, min: 2020-01-01, max: 2021-12-31, format: "%d/%m/%Y"}
-  name: {kind: drop}
 """
 
 TEXT = {"data": "texts.csv", "synonyms": "table.json", "max_swaps": 2, "n_samples": 100}
@@ -61,9 +52,17 @@ RUNS = {
     "vae": ("synthesize", TABLE | {"method": "vae", "steps": 5, "seed": 5}),
     "redrawn": ("synthesize", {"generator": "marginals", "n_rows": 10}),
     "audit": ("audit", {"members": "in.csv", "non_members": "out.csv", "synthetic": "copy.csv"}),
+    "vote": ("certify", {"data": "texts.csv", "method": "vote", "train_data": "train.csv"}),
+    "guard": ("certify", OWN | {"data": "many.csv", "method": "vote", "limit": 6}),
+    "edits": ("attack", {"data": "texts.csv", "model": "own.py:predict", "attack": "edits"}),
+    "ruled": ("synthesize", TABLE | {"schema": "rules.yml"}),
+    "typed": (
+        "audit",
+        {"members": "in.parquet", "non_members": "out.csv", "synthetic": "copy.csv"},
+    ),
 }
-MODELS = ["lstm_model", "cnn_model", "bow_model", "ibp"]
-SERVED = ["exponential", "wordnet", "mask", "safer", "ibp"]
+MODELS = ["lstm_model", "cnn_model", "bow_model", "ibp", "vote"]
+SERVED = ["exponential", "wordnet", "mask", "safer", "ibp", "vote", "guard"]
 GENERATORS = [name for name, (job, _) in RUNS.items() if job == "synthesize"]
 
 
@@ -85,8 +84,8 @@ def scores(name):
 def certificates(name):
     namespace = {}
     exec(MODEL, namespace)
-    defended = load_defended(name, None if name == "ibp" else namespace["predict"])
-    options = {} if name == "ibp" else {"rng": 0}
+    defended = load_defended(name, None if name in ("ibp", "vote") else namespace["predict"])
+    options = {} if name in ("ibp", "vote", "guard") else {"rng": 0}
     found = [defended.certify(text, max_swaps=2, **options) for text in TEXTS]
     return [[certificate.prediction, certificate.radius] for certificate in found]
 
@@ -95,54 +94,50 @@ def sample(name):
     return Generator.load(name).sample(30, rng=np.random.default_rng(0), text=True).to_csv()
 
 
+def images():
+    return ImageGenerator.load("images").sample(3, rng=np.random.default_rng(0))[0].tolist()
+
+
+def unpack(folder):
+    for path in Path(__file__).parent.glob("*.tar.xz"):
+        with tarfile.open(path) as archive:
+            archive.extractall(folder, filter="data")
+
+
 def write_inputs():
-    texts = pd.DataFrame({"text": TEXTS, "label": ["pos", "neg", "pos", "neg", "neg", "neg"]})
-    texts.to_csv("texts.csv", index=False)
-    train = pd.concat([texts.assign(text=texts["text"] + end) for end in (" indeed", " today")])
-    train.to_csv("train.csv", index=False)
-    Path("table.json").write_text(json.dumps(SYNONYMS))
-    Path("own.py").write_text(MODEL)
-    Path("schema.yml").write_text(SCHEMA)
-
-    rng, n = np.random.default_rng(0), 1200
-    days = pd.Timestamp("2020-01-01") + pd.to_timedelta(rng.integers(700, size=n), "D")
-    people = pd.DataFrame({"age": rng.integers(18, 70, n), "team": rng.choice(["red", "blue"], n)})
-    people["pay"] = (rng.random(n) * people["age"] * (rng.random(n) < 0.7)).round(2)
-    people["joined"] = days.strftime("%d/%m/%Y")
-    people["name"] = [f"person {i}" for i in range(n)]
-    people.to_csv("people.csv", index=False)
-    for name, start in {"in.csv": 0, "out.csv": 200, "copy.csv": 100}.items():
-        people[start : start + 200].to_csv(name, index=False)
-
-    train_classifier(train["text"], train["label"], kind="bow").save("bow_model")
-    torch.manual_seed(0)
-    for kind in (LSTMClassifier, CNNClassifier):
-        model = kind(["good", "bad", "fine", "poor", "film"], ["neg", "pos"], window=10)
-        for weights in model.network.parameters():
-            # Few values, so that the archive is small.
-            weights.data = torch.randint_like(weights, -1, 2) / 8
-        model.save(f"{kind.kind}_model")
+    """Those that the earlier archives lack."""
+    texts = pd.read_csv("texts.csv")
+    many = [texts.assign(text=texts["text"] + f" number {i}") for i in range(100)]
+    pd.concat(many).to_csv("many.csv", index=False)
+    rules = "never: [{team: red, age: {max: 30}}]\n"
+    Path("rules.yml").write_text(Path("schema.yml").read_text() + rules)
+    pd.read_csv("in.csv").to_parquet("in.parquet")
+    pixels = np.random.default_rng(0).integers(256, size=(900, 4, 4), dtype=np.uint8)
+    labels = np.arange(900) % 2
+    synthesize_images(pixels, labels, n_classes=2, epsilon=8, delta=1e-5).save("images")
 
 
-def write_all():
+def pin(commit):
+    unpack(".")
+    earlier = set(Path().iterdir())
     write_inputs()
-    for name in RUNS:
+    new = [name for name in RUNS if not Path(name).exists()]
+    for name in new:
         run(name)
-    results.RESULTS = Path()
-    table = pd.DataFrame({"accuracy": [0.5]})
-    results.write_result("result", table, parameters={"profile": "paper"}, data={"test": table})
     answers = {
-        "scores": {name: scores(name) for name in MODELS},
-        "certificates": {name: certificates(name) for name in SERVED},
-        "samples": {name: sample(name) for name in GENERATORS},
+        "scores": {name: scores(name) for name in MODELS if name in new},
+        "certificates": {name: certificates(name) for name in SERVED if name in new},
+        "samples": {name: sample(name) for name in GENERATORS if name in new},
+        "images": {"images": images()},
     }
-    Path("answers.json").write_text(json.dumps(answers))
+    Path(f"answers-{commit}.json").write_text(json.dumps(answers))
     for unread in [*Path().rglob("report.html"), *Path().rglob("*.pyc")]:
         unread.unlink()
+    with tarfile.open(Path(__file__).resolve().with_name(f"{commit}.tar.xz"), "w:xz") as archive:
+        for path in sorted(set(Path().iterdir()) - earlier):
+            archive.add(path)
 
 
 if __name__ == "__main__":
-    archive = Path(__file__).resolve().with_name(sys.argv[1])
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
-        write_all()
-        shutil.make_archive(str(archive), "xztar")
+        pin(sys.argv[1])

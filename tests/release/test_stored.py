@@ -3,7 +3,6 @@
 import json
 import re
 import shutil
-import tarfile
 from pathlib import Path
 
 import numpy as np
@@ -15,20 +14,25 @@ from lib.runs import results
 from lib.synth import synthesize
 from tests.release import stored
 
-ARCHIVES = sorted(Path(__file__).parent.glob("*.tar.xz"))
-VERSION_ONE = """lstm cnn bow exponential-noise mask-noise safer-noise synonyms run certify-summary
-attack-summary synthesize-summary audit-summary schema generator journal synthesize-state result"""
+FORMATS = """lstm cnn bow exponential-noise mask-noise safer-noise synonyms run certify-summary
+attack-summary synthesize-summary audit-summary schema generator journal synthesize-state result
+vote guard spot-check image-generator"""
 
 
-@pytest.fixture(autouse=True, params=ARCHIVES, ids=lambda path: path.name.split(".")[0])
-def unpacked(request, tmp_path, monkeypatch):
-    with tarfile.open(request.param) as archive:
-        archive.extractall(tmp_path, filter="data")
+@pytest.fixture(autouse=True)
+def unpacked(tmp_path, monkeypatch):
+    stored.unpack(tmp_path)
     monkeypatch.chdir(tmp_path)
 
 
 def read(*parts):
     return json.loads(Path(*parts).read_bytes())
+
+
+def answer(kind, name):
+    """What the release that wrote `name` got from it."""
+    answers = (read(path).get(kind, {}) for path in Path().glob("answers*.json"))
+    return next(found[name] for found in answers if name in found)
 
 
 def lines(*parts):
@@ -42,17 +46,17 @@ def runs(*jobs):
 def test_every_format_is_there():
     files = [path for path in Path().rglob("*") if path.suffix in (".json", ".jsonl", ".yml")]
     found = {name for path in files for name in re.findall(rb"dpbook-([a-z-]+)", path.read_bytes())}
-    assert found >= set(VERSION_ONE.encode().split())
+    assert found >= set(FORMATS.encode().split())
 
 
 @pytest.mark.parametrize("name", stored.MODELS)
 def test_a_model_gives_the_same_scores(name):
-    assert np.allclose(stored.scores(name), read("answers.json")["scores"][name], atol=1e-5)
+    assert np.allclose(stored.scores(name), answer("scores", name), atol=1e-5)
 
 
 @pytest.mark.parametrize("name", stored.SERVED)
 def test_a_run_is_served_with_the_same_certificates(name):
-    assert stored.certificates(name) == read("answers.json")["certificates"][name]
+    assert stored.certificates(name) == answer("certificates", name)
 
 
 @pytest.mark.parametrize("name", runs("certify", "attack"))
@@ -73,10 +77,10 @@ def test_an_interrupted_text_run_ends_with_the_same_rows(name):
 
 @pytest.mark.parametrize("name", stored.GENERATORS)
 def test_a_generator_draws_the_same_rows(name):
-    assert stored.sample(name) == read("answers.json")["samples"][name]
+    assert stored.sample(name) == answer("samples", name)
 
 
-@pytest.mark.parametrize("name", ["discovered", "vae_dpsgd", "redrawn"])
+@pytest.mark.parametrize("name", ["discovered", "vae_dpsgd", "redrawn", "ruled"])
 def test_a_finished_table_run_resumes_to_the_same_release(name):
     copy, summary = Path(name, "release/synthetic.csv"), read(name, "summary.json")
     before = copy.read_bytes()
@@ -87,7 +91,7 @@ def test_a_finished_table_run_resumes_to_the_same_release(name):
 
 
 @pytest.mark.parametrize(
-    ("name", "share"), [("marginals", 0.7), ("discovered", 0.2), ("discovered", 0.9)]
+    ("name", "share"), [("marginals", 0.7), ("discovered", 0.2), ("ruled", 0.9)]
 )
 def test_an_unfinished_table_run_begins_again_and_says_so(name, share, capsys):
     journal = lines(name, "private/journal.jsonl")
@@ -122,10 +126,15 @@ def test_a_released_schema_serves_another_run(name):
         assert facts.items() <= generator.schema["columns"][column].items()
 
 
-def test_an_audit_runs_again_in_its_folder():
-    summary = read("audit/summary.json")
-    stored.run("audit")
-    assert summary.keys() <= read("audit/summary.json").keys()
+def test_an_image_generator_draws_the_same_images():
+    assert np.abs(np.subtract(stored.images(), answer("images", "images"))).max() <= 1
+
+
+@pytest.mark.parametrize("name", runs("audit"))
+def test_an_audit_runs_again_in_its_folder(name):
+    summary = read(name, "summary.json")
+    stored.run(name)
+    assert summary.keys() <= read(name, "summary.json").keys()
 
 
 def test_a_recorded_result_opens(monkeypatch):
