@@ -8,6 +8,7 @@ import sys
 from collections.abc import Sequence
 from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
+from textwrap import shorten
 from typing import Any
 
 from lib.errors import BelowFloor, InputError
@@ -18,9 +19,10 @@ from lib.runs.terminal import Terminal
 __all__: list[str] = []
 
 _NO_ROOM = [os.strerror(code) for code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)]
-#: As Python, NumPy, Arrow, PyTorch, pandas, C++ and the system put it.
+#: As Python, NumPy, Arrow, PyTorch, pandas, C++, the system and its loader put it.
 _NO_MEMORY = re.compile(
-    r"^\w*MemoryError:|(can't|cannot) allocate memory|not enough memory|out of memory|bad_alloc",
+    r"^\w*MemoryError:|(can't|cannot) allocate memory|not enough memory|out of memory|bad_alloc"
+    r"|failed to map segment|can't start new thread",
     re.IGNORECASE,
 )
 
@@ -70,7 +72,9 @@ def _shortage(error: Exception) -> str:
     if cause := next((words for words in _NO_ROOM if words in said), None):
         advice = "Make room in out_dir and the cache, and the same command resumes the run."
         return f"cannot write: {cause}. {advice}"
-    return f"out of memory. {MORE_MEMORY}" if _NO_MEMORY.search(said) else ""
+    if _NO_MEMORY.search(said):
+        return f"out of memory ({shorten(said, 160).rstrip(':')}). {MORE_MEMORY}"
+    return ""
 
 
 def _main(argv: Sequence[str] | None) -> int:

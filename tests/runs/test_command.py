@@ -56,6 +56,7 @@ def write_job(source, monkeypatch):
         ("import pyarrow; pyarrow.allocate_buffer(2**60)", 2, "out of memory"),
         ("import torch; torch.empty(2**58)", 2, "out of memory"),
         ("import mmap; mmap.mmap(-1, 2**60)", 2, "out of memory"),
+        ("raise ImportError('a.so: failed to map segment from shared object')", 2, "out of memory"),
         ("import os; os.kill(os.getpid(), 9)", 2, "killed or crashed, most likely for lack of"),
     ],
 )
