@@ -34,6 +34,7 @@ def call(*command, cwd, status=0):
     env = {name: value for name, value in os.environ.items() if not name.startswith(hidden)}
     folders = [part for part in os.get_exec_path() if not Path(part).is_relative_to(ROOT)]
     env |= {"PATH": os.pathsep.join(folders), "DPBOOK_CACHE": str(cwd / "cache")}
+    env["DPBOOK_RECORD"] = str(cwd / "record")
     done = subprocess.run(command, cwd=cwd, env=env, capture_output=True, text=True)
     output = done.stdout + done.stderr
     require(done.returncode == status, f"{' '.join(map(str, command))}\n{output[-3000:]}")
