@@ -22,15 +22,9 @@ MAX_CLASSES = 1000
 MAX_TEXTS = 10_000_000
 
 
-def read_texts(
-    source: str, part: str, settings: TextSettings
-) -> tuple[pd.DataFrame, dict[int, str]]:
-    """`text` and `label` from a file, or from the `train` or `test` part of a built-in set.
-
-    A row that cannot be split into its cells loses its label, and its reason comes second.
-    """
+def read_texts(source: str, part: str, settings: TextSettings) -> pd.DataFrame:
+    """`text` and `label` from a file, or from the `train` or `test` part of a built-in set."""
     columns = [settings.text_column, settings.label_column]
-    malformed: dict[int, str] = {}
     if source in BUILT_IN:
         rows = BUILT_IN[source](settings.profile)[part == "test"]
         # The column names are the user's file's, which a built-in training set need not share.
@@ -42,13 +36,13 @@ def read_texts(
         file = Source(path=Path(source), named=columns, most_rows=MAX_TEXTS, **layout)
         rows = read_labelled(file)
     rows = rows.set_axis(["text", "label"], axis=1)
-    rows = rows.assign(label=rows["label"].str.strip().mask(rows.index.isin(malformed), ""))
+    rows = rows.assign(label=rows["label"].str.strip())
     if (distinct := rows["label"].nunique()) > MAX_CLASSES:
         raise InputError(
             f"The column {columns[1]!r} of {source} has {distinct:,} different labels; "
             f"the limit is {MAX_CLASSES:,}. Is it the right label_column?"
         )
-    return rows, malformed
+    return rows
 
 
 def class_names(labels: Iterable[str]) -> list[str]:

@@ -57,11 +57,10 @@ class Inputs:
     median_words: int = 0
     warnings: list[str] = field(default_factory=list)
     #: Why each row that could not be split into its cells could not.
-    malformed: dict[int, str] = field(default_factory=dict)
 
     def fault(self, number: int) -> str:
         """Why a row is not given to the model, or "" if it is."""
-        return self.malformed.get(number) or unusable(self.rows.at[number, "text"])
+        return unusable(self.rows.at[number, "text"])
 
     def spread(self, count: int) -> list[str]:
         """About `count` usable texts, from all through the rows."""
@@ -321,7 +320,7 @@ def _check_labels(inputs: Inputs) -> None:
 
 def read_inputs(settings: TextSettings, *, guard: str | None = None) -> Inputs:
     """Read `data`, choose the rows, and load the model, the rows to train one on, or both."""
-    whole, malformed = read_texts(settings.data, "test", settings)
+    whole = read_texts(settings.data, "test", settings)
     whole = pool = respell(whole, class_names(whole["label"]))
     built_in = settings.data in BUILT_IN
     train = None
@@ -331,7 +330,7 @@ def read_inputs(settings: TextSettings, *, guard: str | None = None) -> Inputs:
     guarded = not guard and _needs_guard(settings, model)
     if model is None or settings.fine_tune or guarded:
         if settings.train_data or built_in:
-            train, _ = read_texts(settings.train_data or settings.data, "train", settings)
+            train = read_texts(settings.train_data or settings.data, "train", settings)
         else:
             train, pool = hold_out(whole, seed=settings.seed)
     elif settings.train_data:
@@ -353,7 +352,6 @@ def read_inputs(settings: TextSettings, *, guard: str | None = None) -> Inputs:
 
     inputs.rows = respell(rows, inputs.classes)
     inputs.median_words = _median_words(whole["text"])
-    inputs.malformed = malformed
     _check_labels(inputs)
     if unseen is not None and not rows.index.isin(unseen.index).all():
         inputs.warnings.append("The model was trained on most of data, which inflates accuracy.")

@@ -135,7 +135,8 @@ def require_header(top: list[Row], place: int, source: Source) -> None:
 def require_names(table: pd.DataFrame, named: Sequence[str], source: str) -> None:
     """Refuse a table that was made from a file with no header, so that a row became its names."""
     columns = [column_texts(column).to_pylist() for _, column in table.head(TOP).items()]
-    names = [name if isinstance(name, str) else "" for name in table.columns]
+    # A number for a name is pandas' own, and says nothing.
+    names = [n if isinstance(n, str) and n != str(j) else "" for j, n in enumerate(table.columns)]
     if doubt := _value_among(_columns(names, list(map(list, zip(*columns, strict=True))), named)):
         raise InputError(
             f"The column names of {source} may be somebody's row, as {doubt}. They would be "

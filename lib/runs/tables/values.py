@@ -44,7 +44,7 @@ def cell_text(value: Any) -> str:
     """
     try:
         return _text(value).encode(errors="replace").decode()
-    except Exception:
+    except (ValueError, ArithmeticError, RecursionError):  # as for a date in the year 10000
         return ""
 
 

@@ -87,12 +87,10 @@ def test_odd_rows_get_a_reason_and_the_run_goes_on():
     write(
         [("", "pos"), ("NA", "neg"), ("null", "neg"), ("good", ""), ("?!", "neg"), ("good", "pos")]
     )
-    with Path("data.csv").open("a") as file:
-        file.write("good, good,pos\n")
     rows, summary = run()
-    causes = ["text is empty", *["no word has"] * 2, "label is empty", "no word", "fooled", "cells"]
+    causes = ["text is empty", *["no word has"] * 2, "label is empty", "no word", "fooled"]
     assert all(cause in why for cause, why in zip(causes, rows["stop_reason"], strict=True))
-    assert "3 of 7 rows could not be attacked" in " ".join(summary["warnings"])
+    assert "2 of 6 rows could not be attacked" in " ".join(summary["warnings"])
 
 
 def test_text_stays_text():

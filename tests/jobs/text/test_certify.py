@@ -303,10 +303,10 @@ def test_ibp_refuses_a_model_that_it_cannot_see_inside():
         start(method="ibp", model="lstm")
 
 
-def test_a_row_with_too_many_cells_gets_a_status():
+def test_a_row_with_too_many_cells_is_refused():
     Path("data.csv").write_text("text,label\ngood,pos\ngood, good,pos\nbad,neg\n")
-    rows, _ = run()
-    assert rows["status"].tolist() == ["certified", "error", "certified"]
+    with pytest.raises(InputError, match=r"Line 3 of data\.csv has 3 cells"):
+        run()
 
 
 def test_a_folder_from_before_mask_rate_and_set_size_resumes():
