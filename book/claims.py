@@ -1,6 +1,6 @@
 """A Sphinx extension that fills the page of verdicts from `claims.yml` and the executed notebooks.
 
-The inventory lists the claims. `lib.runs.display.show_verdict` leaves each verdict in a cell's
+The inventory lists the claims. `show_verdict` leaves each verdict in a cell's
 output, and the page shows only that. Any mismatch is a warning, which the strict build makes an
 error.
 """

@@ -17,8 +17,8 @@ from matplotlib.figure import Figure
 from sphinx.application import Sphinx
 from sphinx.util.docutils import SphinxRole
 
-from lib.experiments.intervals import pair_gaps
-from lib.runs.results import read_result
+from dpbook.chapters.intervals import pair_gaps
+from dpbook.chapters.results import read_result
 
 PICTURE = Path(__file__).with_name("findings.svg")
 BLUE, ORANGE, GREY = "#0072B2", "#D55E00", "#666666"

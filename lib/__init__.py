@@ -1,4 +1,4 @@
-"""The library under *Indistinguishable*. The public names are those in each `__all__`."""
+"""The library under *Indistinguishable*. Its public names are on the book's library page."""
 
 import warnings
 

@@ -9,7 +9,7 @@ import yaml
 from nbformat import v4
 from sphinx.cmd.build import build_main
 
-from lib.runs import display
+from dpbook.chapters import display
 
 ROOT = Path(__file__).parents[1]
 CONF = """

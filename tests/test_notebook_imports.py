@@ -1,4 +1,4 @@
-"""Notebooks import `lib` and never each other. import-linter keeps the rules inside `lib`."""
+"""Notebooks import our packages, and never each other. import-linter keeps the other rules."""
 
 import ast
 import json
@@ -10,7 +10,7 @@ ROOT = Path(__file__).parents[1]
 NOTEBOOKS = sorted(ROOT.glob("notebooks/*/*.ipynb"))
 FORBIDDEN = {
     *(name for path in NOTEBOOKS for name in (path.stem, path.parent.name)),
-    *["notebooks", "book", "tests"],  # an installed package has only lib
+    *["notebooks", "book", "tests"],  # these are not installed
     *["import_ipynb", "importnb", "ipynb", "nbimporter", "get_ipython"],
 }
 

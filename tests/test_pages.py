@@ -7,7 +7,7 @@ from pathlib import Path
 from pybtex.database import parse_file
 
 from book import findings
-from lib.runs.results import read_result
+from dpbook.chapters.results import read_result
 from lib.synth import methods as table_methods
 from lib.text import methods as text_methods
 

@@ -16,8 +16,6 @@ from numpy.typing import NDArray
 from lib.data.sources import BANK_CHECKSUM, EMBEDDED, data_folder, paper_file
 from lib.errors import InputError
 
-__all__: list[str] = []
-
 _ADULT_COLUMNS = [
     *["age", "workclass", "fnlwgt", "education", "education-num", "marital-status", "occupation"],
     *["relationship", "race", "sex", "capital-gain", "capital-loss", "hours-per-week"],

@@ -7,8 +7,6 @@ import pooch
 
 from lib.errors import InputError
 
-__all__: list[str] = []
-
 EMBEDDED = Path(__file__).parent / "embedded"
 
 _HUB = "https://huggingface.co/datasets"

@@ -6,8 +6,6 @@ from typing import NamedTuple
 
 from lib.data.sources import EMBEDDED
 
-__all__: list[str] = []
-
 _FILES = {"n": "noun", "v": "verb", "a": "adj", "r": "adv"}
 #: WordNet's rules for undoing an inflection, each as `ending>replacement`.
 _RULES = {

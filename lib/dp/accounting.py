@@ -12,8 +12,6 @@ from numpy.typing import ArrayLike
 from lib.dp.checks import Floats, number, whole, within
 from lib.dp.subsampling import subsampled_gaussian_rdp
 
-__all__: list[str] = []
-
 # A large epsilon is best read at an order near 1, and a small one near 2 ln(1 / delta) / epsilon.
 _DPSGD_ORDERS = np.concatenate(
     [

@@ -3,8 +3,6 @@
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-__all__: list[str] = []
-
 Floats = NDArray[np.float64]
 
 

@@ -6,8 +6,6 @@ from scipy.special import betainccinv, betaincinv
 
 from lib.dp.checks import Floats, whole, within
 
-__all__: list[str] = []
-
 
 def hoeffding_width(*, n: ArrayLike, alpha: ArrayLike) -> Floats:
     """The two-sided half-width for the mean of `n` independent terms in [0, 1] (`thm-hoeffding`).

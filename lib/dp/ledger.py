@@ -21,8 +21,6 @@ from lib.dp.accounting import (
 from lib.dp.checks import number, whole
 from lib.dp.subsampling import subsampled_gaussian_rdp
 
-__all__: list[str] = []
-
 # Shares of a budget need not add up exactly in floating point. This much more is let through,
 # and twice as much is held back from the start.
 _SLACK = 1e-10

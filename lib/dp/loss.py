@@ -6,8 +6,6 @@ from scipy.special import log_ndtr
 
 from lib.dp.checks import Floats, number, two_laws, within
 
-__all__: list[str] = []
-
 
 def largest_log_ratio(p: ArrayLike, q: ArrayLike) -> float:
     """The least epsilon for which two finite laws are (epsilon, 0)-close, in both directions.

@@ -5,8 +5,6 @@ from scipy.special import softmax
 
 from lib.dp.checks import Floats, number, within
 
-__all__: list[str] = []
-
 
 def exponential_mechanism(utility: ArrayLike, *, epsilon: float, sensitivity: float) -> Floats:
     """Exact probabilities over the last axis, proportional to exp(epsilon u / (2 sensitivity)).

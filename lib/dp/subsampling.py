@@ -10,8 +10,6 @@ from scipy.special import gammaln, gammasgn, log_ndtr
 
 from lib.dp.checks import Floats, number, within
 
-__all__: list[str] = []
-
 
 def amplified_epsilon(*, epsilon: ArrayLike, rate: float) -> Floats:
     """The epsilon of an (`epsilon`, delta)-DP mechanism run on a Poisson sample.

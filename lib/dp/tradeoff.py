@@ -12,8 +12,6 @@ from scipy.special import ndtr, ndtri
 
 from lib.dp.checks import Floats, number, two_laws, within
 
-__all__: list[str] = []
-
 #: A function from type I errors in [0, 1] to least type II errors, of the same shape.
 TradeOff: TypeAlias = Callable[[ArrayLike], Floats]
 

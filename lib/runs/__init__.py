@@ -1,1 +1,1 @@
-"""Parameters, tables, caches, resumable runs, reports and the command. No mathematics."""
+"""Reading users' tables, and storing files. No mathematics."""

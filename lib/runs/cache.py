@@ -18,8 +18,6 @@ from filelock import FileLock
 
 from lib.runs.code import code_key
 
-__all__: list[str] = []
-
 
 def _plain(value: Any) -> Any:
     if isinstance(value, pd.DataFrame):

@@ -10,8 +10,6 @@ from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
-__all__: list[str] = []
-
 _ROOT = Path(__file__).parents[2]
 _DOCUMENTED = ast.Module | ast.ClassDef | ast.FunctionDef
 #: A longer list or dictionary is data, and is not searched for code.

@@ -1,4 +1,4 @@
-"""Where the book's own files are, and reading and writing JSON and YAML."""
+"""Reading and writing JSON and YAML, and writing any file whole or not at all."""
 
 import json
 from itertools import chain
@@ -9,13 +9,6 @@ import yaml
 
 from lib.errors import InputError
 
-__all__: list[str] = []
-
-_PACKAGE = Path(__file__).resolve().parents[1]
-_INSTALLED = (_PACKAGE / "notebooks").is_dir()
-
-NOTEBOOKS = _PACKAGE / "notebooks" if _INSTALLED else _PACKAGE.parent / "notebooks"
-RESULTS = _PACKAGE / "results" if _INSTALLED else _PACKAGE.parent / "book" / "results"
 MAX_YAML = 5_000_000
 
 

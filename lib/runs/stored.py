@@ -10,8 +10,6 @@ from safetensors import SafetensorError
 from lib.errors import InputError
 from lib.runs.files import read_json, write_bytes, write_json
 
-__all__: list[str] = []
-
 #: What using an entry raises, if it is missing or of the wrong kind.
 _BAD_ENTRY = LookupError, TypeError, AttributeError
 #: The same for a model, with its file of arrays.

@@ -11,8 +11,6 @@ from numpy.typing import ArrayLike, NDArray
 from lib.dp import hoeffding_width
 from lib.errors import InputError, require_count, require_probability
 
-__all__: list[str] = []
-
 
 def _finite(name: str, values: ArrayLike, ndim: int) -> NDArray[np.float64]:
     array = np.asarray(values, dtype=float)

@@ -8,8 +8,6 @@ from scipy.special import gammaln, softmax
 
 from lib.errors import InputError
 
-__all__: list[str] = []
-
 Flags = NDArray[np.bool_]
 
 

@@ -21,8 +21,6 @@ from lib.errors import InputError, require_count, require_positive
 from lib.runs.cache import digest
 from lib.runs.journal import HEADER, append_answer, read_journal
 
-__all__: list[str] = []
-
 Counts = NDArray[np.int64]
 
 _ROUND_UP = 1 + 1e-12  # far above the rounding error of a scale

@@ -14,8 +14,6 @@ from scipy import fft
 
 from lib.synth.moments import UNIT, Array, Moments, Noisy, View
 
-__all__: list[str] = []
-
 # Shares of the budget. The clusters' covariances take all that is left, which is about half.
 SHARES = {"counts": 0.015, "tones": 0.02, "spread": 0.005, "overall": 0.01, "classes": 0.05}
 SHARES |= {"directions": 0.12, "k-means": 0.035, "clusters": 0.11}

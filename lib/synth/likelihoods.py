@@ -15,8 +15,6 @@ from torch.nn import functional
 
 from lib.errors import require_count, require_positive
 
-__all__: list[str] = []
-
 
 @dataclass(frozen=True)
 class Bernoulli:

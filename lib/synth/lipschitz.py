@@ -13,8 +13,6 @@ from torch import Tensor
 from lib.errors import require_count, require_positive
 from lib.synth.vae import VAE, norm_product, spectral_norm
 
-__all__: list[str] = []
-
 
 def jacobians(model: VAE, codes: Tensor) -> Tensor:
     """The Jacobian of the decoder's mean at each code, of shape (codes, width, latent).

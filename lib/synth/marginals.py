@@ -16,8 +16,6 @@ from lib.errors import InputError
 from lib.synth.curator import Curator
 from lib.synth.mixture import Axes, Measurement, Mixture, Round, View
 
-__all__: list[str] = []
-
 MAX_COLUMNS = 100
 MAX_CATEGORIES = 256
 

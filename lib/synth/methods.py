@@ -13,8 +13,6 @@ from lib.synth.tables.vae import Decoder, fit_plain_vae, fit_private_vae
 if TYPE_CHECKING:
     from lib.synth.curator import Curator
 
-__all__: list[str] = []
-
 
 @dataclass(frozen=True, kw_only=True)
 class Task:

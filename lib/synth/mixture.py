@@ -13,8 +13,6 @@ from numpy.typing import NDArray
 
 from lib.errors import InputError, require_count
 
-__all__: list[str] = []
-
 Array = NDArray[np.float32]
 Axes = tuple[int, ...]
 

@@ -14,8 +14,6 @@ from scipy import sparse
 
 from lib.synth.curator import Curator
 
-__all__: list[str] = []
-
 Array = NDArray[np.float64]
 View = Array | slice  # directions, as columns with entries in [-1, 1], or some of the coefficients
 

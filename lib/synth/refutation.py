@@ -6,8 +6,6 @@ from scipy import special, stats
 from lib.dp import clopper_pearson_lower
 from lib.errors import InputError, require_count, require_probability
 
-__all__: list[str] = []
-
 
 def _require_delta(delta: float) -> None:
     if not 0 <= delta < 1:

@@ -17,8 +17,6 @@ from lib.synth.likelihoods import Gaussian
 from lib.synth.lipschitz import GradientPenalty
 from lib.synth.vae import VAE
 
-__all__: list[str] = []
-
 # Takes a batch, its latent noise and β, and leaves the step's gradient in each weight's `grad`.
 Gradient = Callable[[Tensor, Tensor, float], None]
 Gradients = AbstractContextManager[Gradient]

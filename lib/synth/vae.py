@@ -12,8 +12,6 @@ from torch import Tensor, nn
 from lib.errors import InputError, require_count, require_positive
 from lib.synth.likelihoods import Likelihood
 
-__all__: list[str] = []
-
 
 def spectral_norm(matrices: Tensor) -> Tensor:
     """The largest singular value of each matrix, by a full eigendecomposition in 64 bits.

@@ -12,8 +12,6 @@ from lib.runs.cache import digest
 from lib.text.synonyms import SynonymTable
 from lib.text.words import Copies, Text, match_case
 
-__all__: list[str] = []
-
 
 def log_ball_counts(substitutes: ArrayLike, *, max_swaps: int) -> NDArray[np.float64]:
     """Entry [l, i] is the log of the number of ways to make at most l swaps from position i on.

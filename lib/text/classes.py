@@ -8,8 +8,6 @@ from lib.errors import InputError
 from lib.text.synonyms import SynonymTable
 from lib.text.words import Text, fold, is_word, splice
 
-__all__: list[str] = []
-
 
 class Coverage(NamedTuple):
     """How classes stand to a table, over the words of some texts that have a synonym in it."""

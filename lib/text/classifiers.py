@@ -20,8 +20,6 @@ from lib.text.outputs import (
 )
 from lib.text.words import Copies
 
-__all__: list[str] = []
-
 Scores = NDArray[np.float64]
 Model = Callable[[list[str]], Any]
 

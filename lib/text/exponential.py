@@ -16,8 +16,6 @@ from lib.runs.stored import Format
 from lib.text.classes import SynonymClasses
 from lib.text.words import Copies, Text
 
-__all__: list[str] = []
-
 _FORMAT = Format("dpbook-exponential-noise")
 
 

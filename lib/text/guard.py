@@ -11,8 +11,6 @@ from lib.errors import InputError, require_non_negative
 from lib.text.classifiers import Model, Scores, scores
 from lib.text.smoothing import Certificate
 
-__all__: list[str] = []
-
 #: Texts that the guarded model is given at one time.
 BATCH = 256
 

@@ -19,8 +19,6 @@ from lib.text.words import Copies, Text
 if TYPE_CHECKING:
     from lib.text.models.base import WordClassifier
 
-__all__: list[str] = []
-
 #: A lead must exceed this, so that rounding error in double precision cannot make a certificate.
 LEAD = 1e-6
 

@@ -12,8 +12,6 @@ from lib.runs.cache import digest
 from lib.runs.stored import Format
 from lib.text.words import Copies, Text
 
-__all__: list[str] = []
-
 MASK = "[MASK]"
 _FORMAT = Format("dpbook-mask-noise")
 

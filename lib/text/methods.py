@@ -9,8 +9,6 @@ from typing import Any
 import lib.text
 from lib.text.models.defence import TRAINING, Defence, Guarantee, Method, Threat
 
-__all__: list[str] = []
-
 #: No usable text has more words. It is the limit where the cost does not grow with the radius.
 EVERY_WORD = 100_000
 

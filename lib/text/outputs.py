@@ -18,8 +18,6 @@ from scipy.special import softmax
 
 from lib.errors import InputError
 
-__all__: list[str] = []
-
 #: What a model says of one text: some labels, each with its score. A bare label scores 1.
 Answer = dict[str, float]
 

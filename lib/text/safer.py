@@ -19,8 +19,6 @@ from lib.text.masking import overlap_tradeoff
 from lib.text.synonyms import SynonymTable, WordNetTable, table_as_json, table_from_json
 from lib.text.words import Copies, Text
 
-__all__: list[str] = []
-
 _FORMAT = Format("dpbook-safer-noise")
 MAX_SET_SIZE = 1000
 

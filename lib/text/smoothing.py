@@ -14,8 +14,6 @@ from lib.errors import require_count, require_probability
 from lib.text.classifiers import Model, Scores, scores
 from lib.text.words import Copies, Text
 
-__all__: list[str] = []
-
 Seed = np.random.Generator | int | None
 #: The leading class, a lower bound on its smoothed score, and the votes behind that.
 Poll = tuple[int, float, NDArray[np.intp]]

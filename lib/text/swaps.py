@@ -12,8 +12,6 @@ from lib.text.words import Substitutes, Text
 if TYPE_CHECKING:
     from lib.text.models.base import WordClassifier
 
-__all__: list[str] = []
-
 
 class Swaps(NamedTuple):
     """A padded batch of `ids`, in which `substitute[e]` may replace `ids.flatten()[place[e]]`.

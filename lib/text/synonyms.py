@@ -13,8 +13,6 @@ from lib.runs.cache import cached_folder, digest
 from lib.runs.files import read_json, write_json
 from lib.text.words import fold, is_word
 
-__all__: list[str] = []
-
 
 class SynonymTable:
     """Links from a word to its substitutes. They need be neither mutual nor transitive.

@@ -14,8 +14,6 @@ from lib.errors import require_count, require_non_negative, require_positive, re
 from lib.text.smoothing import Certificate
 from lib.text.words import Text
 
-__all__: list[str] = []
-
 Whole = NDArray[np.int64]
 
 #: The points in one full vote. Points are whole numbers, so no sum is ever rounded.

@@ -20,8 +20,6 @@ from lib.text.exponential import require_epsilon
 from lib.text.smoothing import MANY, Certificate, Seed, noisy_scores
 from lib.text.words import Text
 
-__all__: list[str] = []
-
 Estimator = Literal["repaired", "printed"]
 
 PUBLISHED_SENSITIVITY = 1 - math.exp(-1)

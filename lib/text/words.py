@@ -13,8 +13,6 @@ from numpy.typing import NDArray
 
 from lib.errors import InputError
 
-__all__: list[str] = []
-
 #: The words that may replace a folded word. A `SynonymTable` is one, and so are `SynonymClasses`.
 Substitutes = Callable[[str], Iterable[str]]
 

@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 from matplotlib.text import Text
 
+from dpbook.report import Plot
 from lib.errors import InputError
-from lib.runs.report import Plot
 from tests.jobs.steps import run_notebook
 
 SCREENS = [{"width": 390, "height": 844}, {"width": 1280, "height": 800}]

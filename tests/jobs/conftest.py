@@ -1,6 +1,6 @@
 import pytest
 
-from lib.runs.report import Plot
+from dpbook.report import Plot
 
 
 @pytest.fixture(autouse=True, scope="module")

@@ -2,9 +2,10 @@
 
 from functools import cache
 
-from lib.runs.notebooks import find_notebook
-from lib.runs.parameters import convert, declared
 from tests.release.surface import code_cells
+
+from dpbook.chapters.parameters import convert, declared
+from dpbook.notebooks import find_notebook
 
 
 @cache

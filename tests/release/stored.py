@@ -12,13 +12,12 @@ import tarfile
 import tempfile
 from pathlib import Path
 
-import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 
+from dpbook import jobs
 from lib.synth import Generator, ImageGenerator, synthesize_images
 from lib.text import load_classifier, load_defended
-from tests.release.surface import code_cells
 
 TEXTS = ["A good film.", "a bad, dull movie", "fine and good", "Poor film", "bad bad good", "film"]
 MODEL = """import numpy as np
@@ -67,14 +66,8 @@ GENERATORS = [name for name, (job, _) in RUNS.items() if job == "synthesize"]
 
 
 def run(name, **changes):
-    """Execute a job's notebook in this process, which spares the start of a kernel."""
     job, parameters = RUNS[name]
-    setup, steps = code_cells(f"jobs/{job}")
-    namespace = {}
-    exec(setup, namespace)
-    namespace |= parameters | {"out_dir": name} | changes
-    with plt.rc_context():
-        exec(steps, namespace)
+    jobs.run(job, **parameters | {"out_dir": name} | changes)
 
 
 def scores(name):

@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 import yaml
 
-from lib.runs import results
+from dpbook.chapters import results
 from lib.synth import synthesize
 from tests.release import stored
 

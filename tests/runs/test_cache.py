@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from lib.runs import results
+from dpbook.chapters import results
 from lib.runs.cache import cached_folder, cached_frame, digest
 
 

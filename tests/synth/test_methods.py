@@ -5,11 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from lib.jobs.synthesize.job import SynthesizeJob
-from lib.jobs.synthesize.report import Findings
-from lib.jobs.synthesize.settings import Settings
-from lib.runs.files import NOTEBOOKS
-from lib.runs.notebooks import find_notebook
+from dpbook.jobs.synthesize.release import SynthesizeJob
+from dpbook.jobs.synthesize.report import Findings
+from dpbook.jobs.synthesize.settings import Settings
+from dpbook.paths import NOTEBOOKS
 from lib.synth import Generator, methods
 
 
@@ -34,13 +33,14 @@ def test_one_record_adds_a_method_and_it_has_no_guarantee(tmp_path, monkeypatch)
     )
     monkeypatch.setattr(methods, "METHODS", [*methods.METHODS, record])
     pd.DataFrame({"sex": ["F", "M"] * 500}).to_csv(tmp_path / "t.csv", index=False)
-    notebook = find_notebook("jobs/synthesize")
     given = {"data": str(tmp_path / "t.csv"), "method": "first_row", "out_dir": str(tmp_path / "o")}
-    job = SynthesizeJob(Settings(**notebook.defaults() | notebook.check(given)))
+    job = SynthesizeJob(Settings(**given))
     summary = Findings(job, *job.run()).summary
     assert (summary["guarantee"], summary["publishable"]) == ("none", False)
     assert Generator.load(tmp_path / "o").sample()["sex"].tolist() == ["F"] * 5
-    assert "first_row: the first row, over and over (no guarantee)" in notebook.choices()["method"]
+    assert (
+        Settings.choices()["method"]["first_row"] == "the first row, over and over (no guarantee)"
+    )
 
 
 def test_each_guarantee_names_a_theorem_of_the_book():
@@ -50,6 +50,6 @@ def test_each_guarantee_names_a_theorem_of_the_book():
 
 
 def test_the_job_starts_without_the_heavy_libraries():
-    check = "import sys, lib.jobs.synthesize.report, lib.jobs.synthesize.dry_run\n"
+    check = "import sys, dpbook.jobs.synthesize.job, dpbook.jobs.audit.job\n"
     check += "assert not {'torch', 'opacus', 'sklearn', 'matplotlib'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", check], check=True)

@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from dpbook.command import main
+from dpbook.jobs.text import attack_report, certify_report
+from dpbook.jobs.text.attack import AttackJob
+from dpbook.jobs.text.certify import CertifyJob
+from dpbook.jobs.text.settings import WINDOWS
+from dpbook.notebooks import find_notebook
 from lib.errors import InputError
-from lib.jobs.text import attack_report, certify_report
-from lib.jobs.text.attack import AttackJob
-from lib.jobs.text.certify import CertifyJob
-from lib.jobs.text.settings import WINDOWS
-from lib.runs.command import main
-from lib.runs.notebooks import find_notebook
 from lib.text import SynonymClasses, build_classes, load_defended
 from lib.text.masking import MASK, overlap_tradeoff
 from lib.text.methods import CLASSES, METHODS

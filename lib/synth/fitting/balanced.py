@@ -5,8 +5,6 @@ from numpy.typing import NDArray
 
 from lib.synth.mixture import Array, Mixture
 
-__all__: list[str] = []
-
 
 def nudged(
     chances: Array, known: Array, gram: Array, wanted: Array, rng: np.random.Generator

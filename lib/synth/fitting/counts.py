@@ -8,8 +8,6 @@ from numpy.typing import NDArray
 
 from lib.synth.mixture import Measurement, Measurements
 
-__all__: list[str] = []
-
 
 def flattened(tables: Measurements) -> Measurements:
     """`tables`, with each column's own counts shrunk toward their mean, by empirical Bayes."""

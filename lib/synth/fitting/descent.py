@@ -9,8 +9,6 @@ from numpy.typing import NDArray
 
 from lib.synth.mixture import Array, Measurement, Measurements, Mixture, View, pair_law
 
-__all__: list[str] = []
-
 # The weights of `def-marginals-loss`.
 _TARGET_CHARGE = 0.2
 _SMOOTHNESS = 1 / 500

@@ -16,8 +16,6 @@ from lib.synth.fitting.descent import Fit
 from lib.synth.fitting.regression import MAX_CLASSES, regressed
 from lib.synth.mixture import Axes, Measurement, Mixture, Round, View
 
-__all__: list[str] = []
-
 # These were tuned on splits of the training rows of five tables.
 _ONE_WAY_SHARES = 0.1, 0.6  # of the budget, at least and at most
 _CHOICE_SHARES = 0.1, 1 / 3  # of each round, likewise

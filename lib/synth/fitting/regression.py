@@ -17,8 +17,6 @@ from lib.errors import InputError
 from lib.synth.fitting.balanced import Balanced, nudged
 from lib.synth.mixture import Axes, Measurements, Mixture, View
 
-__all__: list[str] = []
-
 MAX_CLASSES = 8  # a target with more codes is left to the mixture
 _ROWS = 12_000  # synthetic rows on which the regression is fitted
 _SHRINKAGE = 4.0

@@ -15,8 +15,6 @@ from lib.runs.stored import DAMAGE, Format, write_weights
 from lib.synth.image_mixture import Mixture
 from lib.synth.moments import TONES
 
-__all__: list[str] = []
-
 Images = NDArray[np.uint8]
 
 _FORMAT = Format("dpbook-image-generator", public=True)

@@ -14,8 +14,6 @@ from lib.synth.image_mixture import FAINT, Mixture, fit_mixture
 from lib.synth.images.generator import ImageGenerator, Images, require_shape
 from lib.synth.moments import Moments, Noisy
 
-__all__: list[str] = []
-
 
 def _notes(labelled: Noisy, mixture: Mixture, ledger: Ledger) -> list[str]:
     """What must not pass in silence. It is read off the noisy counts."""

@@ -21,8 +21,6 @@ from lib.dp.checks import Floats
 from lib.runs.tables.values import column_texts
 from lib.synth.tables.dates import strptime
 
-__all__: list[str] = []
-
 LARGEST = 1e18  # beyond it, digits are text
 MAX_DECIMALS = 15
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)

@@ -20,8 +20,6 @@ from lib.synth.marginals import MAX_CATEGORIES
 from lib.synth.tables import cells as spelling
 from lib.synth.tables.cells import Cells, NumberFormat
 
-__all__: list[str] = []
-
 MAX_VALUES = MAX_CATEGORIES - 1  # one code is kept for the empty cell
 FEW = 32  # a range of at most this many numbers gets a bin for each
 HOUR = 3600

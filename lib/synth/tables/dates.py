@@ -13,8 +13,6 @@ import pyarrow.compute as pc
 
 from lib.dp.checks import Floats
 
-__all__: list[str] = []
-
 _MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 _MONTH = (
     "(?i:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"

@@ -22,8 +22,6 @@ from lib.synth.tables.outlook import ROW_COUNT, Budget, missing
 from lib.synth.tables.schema import Schema
 from lib.synth.tables.tallies import UNIT, Tally, weighted_counts
 
-__all__: list[str] = []
-
 IDENTIFIER = re.compile(
     r"(?i:(^|[\W_])(id|uuid|guid|ssn|phone|telephone|mobile|passport|iban|mrn)"
     r"([\W_]?(no|nr|num|number))?$|(account|card|customer|patient)[\W_]?(no|nr|num|number)$)"

@@ -16,8 +16,6 @@ from lib.synth.methods import Model, described, method_named
 from lib.synth.tables import relations
 from lib.synth.tables.schema import Schema, plain_schema, read_schema, version
 
-__all__: list[str] = []
-
 _FORMAT = Format("dpbook-generator", version=2)
 _FACTS = {"method", "guarantee", "epsilon_spent", "delta_spent", "seeded", "rows_per_person"}
 _FACTS |= {"person_column", "ledger", "given", "notes", "least_count", "noise"}

@@ -11,8 +11,6 @@ from lib.synth.tables.cells import FIRST_DATE, LARGEST, LAST_DATE
 from lib.synth.tables.column import DAY, Column, cuts, round_step
 from lib.synth.tables.values import SMALL
 
-__all__: list[str] = []
-
 
 def heavy_span(noisy: NDArray, *, toll: float, bar: float) -> slice | None:
     """From the first to the last run of counts that sums to `bar`, after a `toll` on each."""

@@ -13,8 +13,6 @@ from lib.synth.tables.cells import MAX_DECIMALS, Cells, matches
 from lib.synth.tables.column import DAY, Column, Kind
 from lib.synth.tables.values import SMALL
 
-__all__: list[str] = []
-
 Labels = dict[
     str, tuple[NDArray, int]
 ]  # for each histogram, each text's bin and how many there are

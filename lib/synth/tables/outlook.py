@@ -9,8 +9,6 @@ from lib.synth.tables.schema import Schema
 from lib.synth.tables.tallies import UNIT, threshold
 from lib.synth.tables.values import ROUNDS, search_delta
 
-__all__: list[str] = []
-
 # The most of delta that is kept for thresholds. Below 1e-9, so that a run has a finite epsilon
 # there. Smaller: that epsilon is lower, and a category needs more rows.
 THRESHOLD_DELTA = 9e-10

@@ -4,7 +4,6 @@ import difflib
 import warnings
 from collections import Counter
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +12,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from lib.dp.ledger import Ledger
-from lib.errors import InputError, require_count, require_positive, require_probability
+from lib.errors import InputError
 from lib.runs.journal import set_aside_if_outdated
 from lib.runs.tables.header import require_names
 from lib.runs.tables.names import column_named, columns_like
@@ -32,52 +31,13 @@ from lib.synth.tables.outlook import new_ledger
 from lib.synth.tables.people import may_be_no_person, require_one_row_each
 from lib.synth.tables.record import Fingerprint, Record, Run
 from lib.synth.tables.schema import Schema, read_schema
+from lib.synth.tables.settings import FitSettings
 
-__all__: list[str] = []
-
-MAX_ROWS_PER_PERSON = 10_000
 STRICT_EPSILON = "epsilon_at_delta_1e-9"
 BEGUN_AGAIN = (
     "An earlier release began this run, and asked other questions. It begins again, which costs "
     "nothing more if that run never finished: then it released nothing."
 )
-
-
-@dataclass(frozen=True, kw_only=True)
-class Recipe:
-    """The settings of a fit, as `synthesize` describes them. Making one checks them."""
-
-    method: str
-    epsilon: float
-    delta: float
-    person_column: str | None
-    max_rows_per_person: int
-    one_row_per_person: bool
-    target_column: str | None
-    steps: int | None
-    seed: int | None
-    encoding: str
-    sheet: str | None
-    header: bool | None
-
-    def __post_init__(self) -> None:
-        rows = self.max_rows_per_person
-        method_named(self.method)
-        require_positive(epsilon=self.epsilon)
-        require_probability(delta=self.delta)
-        require_count(max_rows_per_person=rows, steps=1 if self.steps is None else self.steps)
-        if not (1e-3 <= self.epsilon <= 1e6 and self.delta >= 1e-30):
-            raise InputError("epsilon must be from 0.001 to 1e6, and delta at least 1e-30.")
-        if rows > MAX_ROWS_PER_PERSON:
-            raise InputError(f"max_rows_per_person can be at most {MAX_ROWS_PER_PERSON:,}.")
-        if rows > 1 and self.person_column is None:
-            raise InputError("max_rows_per_person needs a person_column, to say whose each row is.")
-        if rows > 1 and self.one_row_per_person:
-            raise InputError("one_row_per_person contradicts a max_rows_per_person above 1.")
-
-    def named(self, schema: Schema) -> list[str]:
-        """The columns that the user has named, which help to find a file's header."""
-        return [name for name in (*schema, self.person_column, self.target_column) if name]
 
 
 def capped(person: Cells, most: int) -> NDArray[np.bool_]:
@@ -105,7 +65,7 @@ def _refuse_misspelt(dropped: str, names: list[str], given: Schema) -> None:
         )
 
 
-def plan(names: list[str], given: Schema, recipe: Recipe) -> Schema:
+def plan(names: list[str], given: Schema, settings: FitSettings) -> Schema:
     """A column of the schema for each name. Only public facts can make this refuse."""
     twice = [name for name, count in Counter(names).items() if count > 1]
     if twice:
@@ -117,9 +77,9 @@ def plan(names: list[str], given: Schema, recipe: Recipe) -> Schema:
             schema |= dict.fromkeys(columns_like(names, name), column)
         else:
             schema[column_named(names, name)] = column
-    if recipe.person_column is not None:
-        schema[column_named(names, recipe.person_column)] = Column(kind="drop")
-    target = recipe.target_column
+    if settings.person_column is not None:
+        schema[column_named(names, settings.person_column)] = Column(kind="drop")
+    target = settings.target_column
     if target is not None and schema[column_named(names, target)].kind == "drop":
         raise InputError(f"target_column {target!r} is dropped, or is the person_column.")
     kept = sum(column.kind != "drop" for column in schema.values())
@@ -131,7 +91,9 @@ def plan(names: list[str], given: Schema, recipe: Recipe) -> Schema:
     return relations.linked(schema)
 
 
-def checked_table(table: pd.DataFrame | str | Path, given: Schema, recipe: Recipe) -> pd.DataFrame:
+def checked_table(
+    table: pd.DataFrame | str | Path, given: Schema, settings: FitSettings
+) -> pd.DataFrame:
     """The table of a file or a frame, if the guarantee can cover it. This spends nothing."""
     if isinstance(table, pd.DataFrame):
         source = "the table"
@@ -139,26 +101,26 @@ def checked_table(table: pd.DataFrame | str | Path, given: Schema, recipe: Recip
         named = [name for name in table.index.names if name not in (None, *table.columns)]
         table = table.reset_index(named) if named else table
         table = table.set_axis(pd.RangeIndex(len(table), name="Row"))
-        plan([str(name) for name in table.columns], given, recipe)
+        plan([str(name) for name in table.columns], given, settings)
     else:
         file = Source(
             path=Path(table),
-            encoding=recipe.encoding,
-            sheet=recipe.sheet,
-            header=recipe.header,
-            named=recipe.named(given),
+            encoding=settings.encoding,
+            sheet=settings.sheet,
+            header=settings.header,
+            named=settings.named(given),
             private=True,
         )
-        table = read_file(file, lambda names: plan(names, given, recipe))
+        table = read_file(file, lambda names: plan(names, given, settings))
         source = file.name
         has_header_line = file.kind in ("csv", "xlsx")
-    if not (has_header_line or recipe.header):
-        require_names(table, recipe.named(given), source)
+    if not (has_header_line or settings.header):
+        require_names(table, settings.named(given), source)
     require_no_totals(table, source)
     names = [str(name) for name in table.columns]
-    person = recipe.person_column and column_named(names, recipe.person_column)
+    person = settings.person_column and column_named(names, settings.person_column)
     unsettled = not person or may_be_no_person(person, table.iloc[:, names.index(person)])
-    if unsettled and not recipe.one_row_per_person:
+    if unsettled and not settings.one_row_per_person:
         require_one_row_each(table, source)
     return table.reset_index(drop=True)
 
@@ -173,7 +135,7 @@ def add_to_record(record: Record, table: Fingerprint, generator: Generator) -> N
 def fit_generator(
     table: pd.DataFrame,
     schema: Schema,
-    recipe: Recipe,
+    settings: FitSettings,
     *,
     journal: Path | None = None,
     watch: Callable[[Ledger], object] = id,
@@ -182,20 +144,20 @@ def fit_generator(
     integer_names = [str(name) for name in table.columns if isinstance(name, int | np.integer)]
     names = [str(name) for name in table.columns]
     table = table.set_axis(names, axis=1)
-    given = plan(names, schema, recipe)
-    target = None if recipe.target_column is None else column_named(names, recipe.target_column)
+    given = plan(names, schema, settings)
+    target = None if settings.target_column is None else column_named(names, settings.target_column)
     people = np.arange(len(table))
-    if recipe.person_column is not None:
-        person = Cells.of(table[column_named(names, recipe.person_column)])
-        keep = capped(person, recipe.max_rows_per_person)
+    if settings.person_column is not None:
+        person = Cells.of(table[column_named(names, settings.person_column)])
+        keep = capped(person, settings.max_rows_per_person)
         table = table[keep]
         people = np.unique_inverse(person.index[keep])[1]
     cells = {name: Cells.of(table[name]) for name in names if given[name].kind != "drop"}
 
-    ledger = new_ledger(given, epsilon=recipe.epsilon, delta=recipe.delta)
+    ledger = new_ledger(given, epsilon=settings.epsilon, delta=settings.delta)
     watch(ledger)
     curator = Curator(
-        ledger, seed=recipe.seed, rows_per_person=recipe.max_rows_per_person, journal=journal
+        ledger, seed=settings.seed, rows_per_person=settings.max_rows_per_person, journal=journal
     )
     discovery = Discovery(cells, given, curator, target)
     found = discovery.run(len(table))
@@ -208,13 +170,15 @@ def fit_generator(
         people=people,
         target=kept.index(target) if target in kept else None,
         orders={j: _order(found[name].centres) for j, name in enumerate(kept)},
-        steps=recipe.steps,
+        steps=settings.steps,
         curator=curator,
-        secret=np.random.default_rng() if recipe.seed is None else stream("training", recipe.seed),
+        secret=np.random.default_rng()
+        if settings.seed is None
+        else stream("training", settings.seed),
     )
-    model = method_named(recipe.method).fit(task) if kept else None
+    model = method_named(settings.method).fit(task) if kept else None
 
-    facts = _spending(recipe, ledger) | {
+    facts = _spending(settings, ledger) | {
         "given": {n: [*column.model_dump(exclude_none=True)] for n, column in given.items()},
         "integer_names": integer_names,
         "target_column": target,
@@ -230,21 +194,21 @@ def _order(centres: NDArray) -> list[int]:
     return [code for code in np.argsort(centres).tolist() if not np.isnan(centres[code])]
 
 
-def _spending(recipe: Recipe, ledger: Ledger) -> dict[str, Any]:
-    guarantee = method_named(recipe.method).guarantee
+def _spending(settings: FitSettings, ledger: Ledger) -> dict[str, Any]:
+    guarantee = method_named(settings.method).guarantee
     private = guarantee is not None
     strict = guarantee and ledger.epsilon_at(1e-9, dpsgd=not guarantee.exact_noise)
     return {
-        "method": recipe.method,
+        "method": settings.method,
         "guarantee": "dp" if private else "none",
-        "publishable": private and recipe.seed is None,
+        "publishable": private and settings.seed is None,
         # The answers decide how much each step takes, so the guarantee is the whole budget.
-        "epsilon_spent": float(recipe.epsilon) if private else None,
-        "delta_spent": float(recipe.delta) if private else None,
+        "epsilon_spent": float(settings.epsilon) if private else None,
+        "delta_spent": float(settings.delta) if private else None,
         STRICT_EPSILON: strict,
-        "seeded": recipe.seed is not None,
-        "person_column": recipe.person_column,
-        "rows_per_person": int(recipe.max_rows_per_person),
+        "seeded": settings.seed is not None,
+        "person_column": settings.person_column,
+        "rows_per_person": int(settings.max_rows_per_person),
         "ledger": [list(entry) for entry in ledger.entries] if private else [],
     }
 
@@ -304,7 +268,7 @@ def synthesize(
     >>> generator.facts["publishable"], generator.sample(100).shape
     (True, (100, 1))
     """
-    recipe = Recipe(
+    settings = FitSettings(
         method=method,
         epsilon=epsilon,
         delta=delta,
@@ -320,11 +284,11 @@ def synthesize(
     )
     given = read_schema(schema)
     trial = isinstance(table, pd.DataFrame) and (seed is not None or table.attrs.get("built_in"))
-    table = checked_table(table, given, recipe)
+    table = checked_table(table, given, settings)
     record = None if trial else Record()
     if journal and set_aside_if_outdated(Path(journal)):
         warnings.warn(BEGUN_AGAIN, stacklevel=2)
-    generator = fit_generator(table, given, recipe, journal=journal)
+    generator = fit_generator(table, given, settings, journal=journal)
     said = generator._losses()
     if record:
         fingerprint = Fingerprint.of(table)

@@ -21,8 +21,6 @@ from lib.synth.tables.cells import LARGEST, Cells
 from lib.synth.tables.column import Column
 from lib.synth.tables.schema import Schema
 
-__all__: list[str] = []
-
 Table = Mapping[str, Cells]
 
 

@@ -14,8 +14,6 @@ from lib.runs.tables.names import columns_like
 from lib.runs.tables.values import cell_text
 from lib.synth.tables.column import Column
 
-__all__: list[str] = []
-
 FORMAT = "dpbook-schema"
 MAX_RULES = 1000
 

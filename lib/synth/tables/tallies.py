@@ -17,8 +17,6 @@ from scipy.special import ndtri
 from lib.synth.curator import Curator
 from lib.synth.tables.cells import Cells
 
-__all__: list[str] = []
-
 UNIT = 1000  # a row's weight. It is large so that its parts can be whole numbers
 
 

@@ -10,8 +10,6 @@ from lib.dp.checks import Floats
 from lib.synth.tables.schema import Schema
 from lib.synth.tables.tallies import Tally
 
-__all__: list[str] = []
-
 MOST_DATES = 8  # only the first so many date columns are compared
 Pair = tuple[str, str]
 

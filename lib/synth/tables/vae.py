@@ -17,8 +17,6 @@ if TYPE_CHECKING:
     from lib.synth.training import Gradients
     from lib.synth.vae import VAE
 
-__all__: list[str] = []
-
 _LATENT = 8
 _BETA = 0.7
 _CLIP = 10.0

@@ -17,8 +17,6 @@ from lib.synth.tables.column import FEW, MAX_VALUES, Column
 from lib.synth.tables.schema import Schema
 from lib.synth.tables.tallies import UNIT, Search, common_values
 
-__all__: list[str] = []
-
 SMALL = 20  # the whole numbers from 0 to this are public candidates
 ROUNDS = (0.2, 0.3, 0.5)  # each one's part of the search's budget
 EMPHASIS = 4  # the target counts as this many columns

@@ -17,8 +17,6 @@ from lib.text.attacks.victim import Edits, Victim, edit_cost
 from lib.text.synonyms import SynonymTable
 from lib.text.words import Substitutes, Text, fold, is_word
 
-__all__: list[str] = []
-
 #: Cyrillic letters, digits and symbols that pass for Latin letters.
 LOOK_ALIKES = [
     str.maketrans("aceijopsxy", "асеіјорѕху"),

@@ -8,8 +8,6 @@ from lib.errors import InputError, require_count
 from lib.text.attacks.searches import Attack, Candidates
 from lib.text.attacks.victim import Edits, Victim
 
-__all__: list[str] = []
-
 MOST_MEMBERS = 10_000
 
 

@@ -6,8 +6,6 @@ from scipy.special import softmax
 
 from lib.text.attacks.victim import Edits, Victim
 
-__all__: list[str] = []
-
 ROUNDS = 60
 #: Random texts in a round.
 DRAWS = 64

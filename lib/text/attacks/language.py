@@ -14,8 +14,6 @@ from lib.data.wordnet import lemmas
 from lib.text.synonyms import wordnet_synonyms
 from lib.text.words import Text, fold
 
-__all__: list[str] = []
-
 #: From a text to the start, end and type of each named entity in it.
 EntityTagger = Callable[[str], Iterable[tuple[int, int, str]]]
 

@@ -21,8 +21,6 @@ from lib.text.classifiers import Model, Scores
 from lib.text.smoothing import Seed
 from lib.text.words import Substitutes, Text
 
-__all__: list[str] = []
-
 #: The words that may be put at each position that has any.
 Candidates = dict[int, list[str]]
 

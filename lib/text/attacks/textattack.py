@@ -10,8 +10,6 @@ from lib.text.attacks.victim import Randomised
 from lib.text.classifiers import Model, Scores, as_function, scores
 from lib.text.smoothing import Seed
 
-__all__: list[str] = []
-
 
 def for_textattack(classifier: Model | Randomised, *, rng: Seed = None) -> Any:
     """`classifier` as a `textattack.models.wrappers.ModelWrapper`, for any black-box attack.

@@ -12,8 +12,6 @@ from lib.text.attacks.searches import Attack, Candidates, greedy, saliency
 from lib.text.attacks.victim import Edits, Victim
 from lib.text.words import Text
 
-__all__: list[str] = []
-
 
 @dataclass(frozen=True, kw_only=True)
 class TextFooler(Attack):

@@ -11,8 +11,6 @@ from lib.text.classifiers import Model, ReadsCopies, Scores, scores
 from lib.text.smoothing import FixedDraws, Seed, SmoothedClassifier
 from lib.text.words import Copies, Substitutes, Text, fold, match_case
 
-__all__: list[str] = []
-
 #: What to put at each of some positions: a folded word, or any other string.
 Edits = dict[int, str]
 

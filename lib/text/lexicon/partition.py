@@ -11,8 +11,6 @@ from lib.runs.files import read_json, write_json
 from lib.text.classes import SynonymClasses, mutual_links
 from lib.text.synonyms import SynonymTable, WordNetTable
 
-__all__: list[str] = []
-
 #: The classes of a table with more words than this are kept in the cache.
 _LARGE = 1000
 

@@ -7,8 +7,6 @@ from lib.errors import InputError
 from lib.runs.files import read_json
 from lib.text.synonyms import SynonymTable, WordNetTable
 
-__all__: list[str] = []
-
 
 def load_synonyms(source: str | Path = "wordnet", profile: str = "quick") -> SynonymTable:
     """`wordnet`, `counterfitted`, or a JSON file from each word to the list of its substitutes."""

@@ -17,8 +17,6 @@ from lib.runs.stored import Format, write_weights
 from lib.text.synonyms import SynonymTable
 from lib.text.words import Copies, Text, fold
 
-__all__: list[str] = []
-
 Ids = NDArray[np.int64]
 
 UNKNOWN = 0

@@ -15,8 +15,6 @@ from lib.text.swaps import SwapFinder
 from lib.text.synonyms import SynonymTable
 from lib.text.words import Text
 
-__all__: list[str] = []
-
 #: By kind: the worst case's final weight in the loss, the share of training over which the swaps
 #: grow to full size, and the exponent of `tempered_loss`.
 SCHEDULES = {"cnn": (0.8, 2 / 3, 0.0), "bow": (0.66, 0.3, 0.7)}

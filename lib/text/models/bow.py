@@ -15,8 +15,6 @@ from lib.text.swaps import Swaps, largest_sum
 from lib.text.synonyms import SynonymTable
 from lib.text.words import Text
 
-__all__: list[str] = []
-
 Pairs = Sequence[Sequence[int]]
 #: From rows of logits, and the places that they belong to, to the top class's lead in each.
 Lead = Callable[[Tensor, Tensor], Tensor]

@@ -12,8 +12,6 @@ from lib.text.models.base import PADDING, WordClassifier
 from lib.text.swaps import Swaps, largest_sum
 from lib.text.words import Text
 
-__all__: list[str] = []
-
 WIDTH = 100
 
 

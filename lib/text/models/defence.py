@@ -15,8 +15,6 @@ if TYPE_CHECKING:
     from lib.text.synonyms import SynonymTable
     from lib.text.words import Text
 
-__all__: list[str] = []
-
 #: The options that only some methods take. A method's `parameters` gives their defaults.
 OWN_PARAMETERS = ("epsilon", "mask_rate", "set_size")
 #: The options of training a network, and those of the smoothing engine.

@@ -16,8 +16,6 @@ from lib.text.swaps import SwapFinder, Swaps
 from lib.text.synonyms import SynonymTable
 from lib.text.words import Text
 
-__all__: list[str] = []
-
 
 def require_vectors(kind: object) -> None:
     if kind not in ("lstm", "cnn"):

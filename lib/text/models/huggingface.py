@@ -20,8 +20,6 @@ from lib.text.outputs import head_classes, require_classifier
 from lib.text.smoothing import Sampler
 from lib.text.words import Text
 
-__all__: list[str] = []
-
 BATCH_SIZE = 16
 
 

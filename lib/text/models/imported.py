@@ -15,8 +15,6 @@ from lib.text.models import script
 from lib.text.models.labels import likely_classes
 from lib.text.outputs import Answer, answers_in, is_pipeline, own_classes
 
-__all__: list[str] = []
-
 #: A model's labels are learnt from the larger number of texts, or the smaller if it shows enough.
 FEWEST_TRIED, MOST_TRIED = 128, 1000
 

@@ -5,8 +5,6 @@ from collections.abc import Iterable
 from lib.errors import InputError
 from lib.text.outputs import Answer, against_and_for, column_of, is_number, label_key
 
-__all__: list[str] = []
-
 
 def sorted_labels(labels: Iterable[str]) -> list[str]:
     """The distinct labels in the order of a model's columns.

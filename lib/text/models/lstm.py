@@ -11,8 +11,6 @@ from lib.data import load_glove
 from lib.text.models.base import PADDING, WordClassifier, word_counts
 from lib.text.words import Copies, Text
 
-__all__: list[str] = []
-
 
 class Network(nn.Module):
     """Embedding, LSTM, the maximum of each unit over the words, and a linear layer."""

@@ -15,8 +15,6 @@ from lib.text.classifiers import Model, Scores
 from lib.text.models.lstm import LSTMClassifier, Network
 from lib.text.words import Copies
 
-__all__: list[str] = []
-
 #: Copies read together. Their gates and states then stay in the processor's cache.
 BLOCK = 256
 #: With fewer copies, the calls that a step makes from Python cost more than the sharing saves.

@@ -12,8 +12,6 @@ from safetensors import SafetensorError
 
 from lib.errors import InputError
 
-__all__: list[str] = []
-
 _SAVE_TOKENIZER = "Save its tokenizer beside it, with tokenizer.save_pretrained(folder)."
 
 

@@ -12,8 +12,8 @@ from typing import Any
 import lib.text
 from lib.errors import InputError
 from lib.runs.cache import digest
+from lib.runs.claim import pinned, stored_identity
 from lib.runs.files import read_json
-from lib.runs.folder import pinned, stored_identity
 from lib.runs.stored import Format
 from lib.text.classifiers import Model, as_function
 from lib.text.methods import METHODS
@@ -21,8 +21,6 @@ from lib.text.models.defence import Defence, Method, Options
 from lib.text.models.imported import Imported, with_classes
 from lib.text.models.spot_check import SpotCheck
 from lib.text.synonyms import SynonymTable, table_as_json, table_from_json
-
-__all__: list[str] = []
 
 _TABLE_FORMAT = Format("dpbook-synonyms")
 _GUARD_FORMAT = Format("dpbook-guard")

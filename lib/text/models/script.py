@@ -12,8 +12,6 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-__all__: list[str] = []
-
 _OUR_LIB = Path(__file__).resolve().parents[2]
 _thread = threading.local()
 

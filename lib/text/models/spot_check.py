@@ -12,8 +12,6 @@ from lib.runs.stored import Format
 from lib.text.classifiers import Model, Scores, scores
 from lib.text.outputs import own_classes
 
-__all__: list[str] = []
-
 FILE = "spot_check.json"
 _FORMAT = Format("dpbook-spot-check")
 #: Scores depend a little on the batch and on the processor.

@@ -11,8 +11,6 @@ from lib.dp import clopper_pearson_interval
 from lib.errors import InputError
 from lib.text.guard import Certified
 
-__all__: list[str] = []
-
 #: The chance that a guard loses more accuracy than its bound says.
 LOSS_ALPHA = 0.05
 

@@ -23,8 +23,6 @@ from lib.text.smoothing import Sampler
 from lib.text.synonyms import SynonymTable
 from lib.text.words import Text
 
-__all__: list[str] = []
-
 KINDS = {cls.kind: cls for cls in (LSTMClassifier, CNNClassifier, BagOfWordsClassifier)}
 
 #: The loss of a batch, from its texts' numbers, their classes and the share of the stage done.

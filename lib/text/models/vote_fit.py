@@ -18,8 +18,6 @@ from lib.text.models.votes import VoteModel, incidence, pieces
 from lib.text.vote import FULL
 from lib.text.words import Text
 
-__all__: list[str] = []
-
 # The constants were chosen on rows held out of training sets, and serve every data set.
 BATCH = 512
 STEPS = 200

@@ -18,8 +18,6 @@ from lib.runs.stored import Format, write_weights
 from lib.text.models.labels import training_labels
 from lib.text.vote import VoteClassifier, Whole
 
-__all__: list[str] = []
-
 _FORMAT = Format("dpbook-vote")
 #: Scripts in which the tokeniser's "word" is a whole clause, or a syllable is one character.
 _DENSE = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Line_Break=SA}]")

@@ -6,13 +6,12 @@ import pandas as pd
 import pytest
 from scipy.spatial.distance import cdist
 
+from dpbook.jobs.audit import attacks as audit_module
+from dpbook.jobs.audit import inputs as audit_job
+from dpbook.jobs.audit import report
+from dpbook.jobs.audit.attacks import Audit
+from dpbook.jobs.audit.columns import read_column, row_points
 from lib.errors import InputError
-from lib.jobs.audit import attacks as audit_module
-from lib.jobs.audit import job as audit_job
-from lib.jobs.audit import report
-from lib.jobs.audit.attacks import Audit
-from lib.jobs.audit.columns import read_column, row_points
-from tests.jobs.steps import parameters
 
 
 @pytest.fixture(autouse=True)
@@ -45,7 +44,7 @@ def start(members=MEMBERS, non_members=OTHERS, synthetic=FRESH, **given):
 
 
 def open_job(out_dir="out", **given):
-    return audit_job.AuditJob(audit_job.Settings(**parameters("audit", out_dir=out_dir, **given)))
+    return audit_job.AuditJob(audit_job.Settings(out_dir=out_dir, **given))
 
 
 def run(*tables, write=False, **given):

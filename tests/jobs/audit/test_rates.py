@@ -4,7 +4,7 @@ import pytest
 from scipy import stats
 from sklearn.metrics import roc_auc_score
 
-from lib.jobs.audit.rates import judge
+from dpbook.jobs.audit.rates import judge
 
 
 def test_judging_rows_alone_give_the_auc_and_choosing_rows_the_threshold():

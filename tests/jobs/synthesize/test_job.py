@@ -2,23 +2,21 @@ import json
 import shutil
 import time
 import warnings
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
 import yaml
 
+from dpbook.jobs.synthesize.dry_run import rehearse
+from dpbook.jobs.synthesize.release import NOTICE, SynthesizeJob
+from dpbook.jobs.synthesize.report import Findings
+from dpbook.jobs.synthesize.settings import Settings
 from lib.dp import zcdp_to_epsilon
 from lib.errors import InputError
-from lib.jobs.synthesize.dry_run import rehearse
-from lib.jobs.synthesize.job import NOTICE, SynthesizeJob
-from lib.jobs.synthesize.report import Findings
-from lib.jobs.synthesize.settings import Settings
 from lib.synth import Generator
 from lib.synth.curator import Curator
 from lib.synth.tables import pipeline, vae
-from tests.jobs.steps import parameters
 
 SEED = 918_273_645_546_372_819
 HOSTILE = ["=SUM(A1:A9)", "<script>x</script>", r"$\broken{$", "好 🙂", "two\nlines"]
@@ -26,7 +24,7 @@ HOSTILE = ["=SUM(A1:A9)", "<script>x</script>", r"$\broken{$", "好 🙂", "two\
 
 def settings_for(folder, **given):
     given = {"data": str(folder / "t.csv"), "out_dir": str(folder / "out")} | given
-    return Settings(**parameters("synthesize", **given))
+    return Settings(**given)
 
 
 def job_for(folder, table=None, **given):
@@ -128,7 +126,7 @@ def test_the_written_schema_can_be_edited_and_passed_back(whole, tmp_path):
     assert Generator.load(tmp_path / "out").schema == schema
     assert "row count" not in {entry["what"] for entry in again.summary["ledger"]}
     assert any("add its epsilon" in warning for warning in again.summary["warnings"])
-    rehearse(replace(again.job.settings, dry_run=True))
+    rehearse(again.job.settings.model_copy(update={"dry_run": True}))
     assert settings_for(
         tmp_path, schema=str(tmp_path / "out/draft_schema.yml")
     ).schema_was_paid_for()
@@ -328,7 +326,7 @@ def test_a_long_fit_shows_its_progress(tmp_path, small, monkeypatch, capsys):
         time.sleep(0.2)
         return Generator(*arguments, **options)
 
-    monkeypatch.setattr("lib.jobs.synthesize.job.PROGRESS_SECONDS", 0.02)
+    monkeypatch.setattr("dpbook.jobs.synthesize.release.PROGRESS_SECONDS", 0.02)
     monkeypatch.setattr(pipeline, "Generator", slow)
     run(tmp_path, small, seed=0)
     assert "s: fitting the model." in capsys.readouterr().out

@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from lib.jobs.synthesize.comparison import Comparison
-from lib.jobs.synthesize.verdict import Fitness
+from dpbook.jobs.synthesize.comparison import Comparison
+from dpbook.jobs.synthesize.verdict import Fitness
 from lib.synth.tables.schema import read_schema
 
 NUMBER = {"kind": "float", "bins": [-1e6, 1e6]}

@@ -8,10 +8,10 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+from dpbook.jobs.text import attack_report
+from dpbook.jobs.text.attack import AttackJob
+from dpbook.jobs.text.certify import CertifyJob
 from lib.errors import InputError
-from lib.jobs.text import attack_report
-from lib.jobs.text.attack import AttackJob
-from lib.jobs.text.certify import CertifyJob
 from lib.text import load_classifier
 from tests.jobs import steps
 

@@ -6,10 +6,10 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+from dpbook.jobs.text import certify as certify_job
+from dpbook.jobs.text import findings
+from dpbook.jobs.text.certify_report import write_report
 from lib.errors import BelowFloor, InputError
-from lib.jobs.text import certify as certify_job
-from lib.jobs.text import findings
-from lib.jobs.text.certify_report import write_report
 from lib.text import ExponentialNoise, LSTMClassifier, MaskNoise, SmoothedClassifier
 from tests.jobs.steps import parameters
 

@@ -9,10 +9,10 @@ import pandas as pd
 import papermill
 import pytest
 
+from dpbook.jobs.text.attack import AttackJob
+from dpbook.jobs.text.certify import CertifyJob
+from dpbook.notebooks import find_notebook
 from lib.errors import BelowFloor, InputError
-from lib.jobs.text.attack import AttackJob
-from lib.jobs.text.certify import CertifyJob
-from lib.runs.notebooks import find_notebook
 from tests.jobs.steps import parameters, run_notebook
 
 MODEL = """

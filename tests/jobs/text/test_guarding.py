@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from dpbook.jobs.text.attack import AttackJob
+from dpbook.jobs.text.certify import CertifyJob
+from dpbook.jobs.text.certify_report import write_report
 from lib.errors import InputError
-from lib.jobs.text.attack import AttackJob
-from lib.jobs.text.certify import CertifyJob
-from lib.jobs.text.certify_report import write_report
 from lib.text import load_classifier, load_defended
 from tests.jobs.steps import parameters
 

@@ -12,9 +12,9 @@ from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 
+from dpbook.jobs.text.attack import AttackJob
+from dpbook.notebooks import find_notebook
 from lib.errors import InputError
-from lib.jobs.text.attack import AttackJob
-from lib.runs.notebooks import find_notebook
 from lib.text import (
     Ball,
     BoundedClassifier,

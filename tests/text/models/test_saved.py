@@ -16,10 +16,10 @@ import torch
 import transformers
 from tokenizers.models import WordLevel
 
+from dpbook.jobs.text.attack import AttackJob
+from dpbook.jobs.text.certify import CertifyJob
+from dpbook.notebooks import find_notebook
 from lib.errors import InputError
-from lib.jobs.text.attack import AttackJob
-from lib.jobs.text.certify import CertifyJob
-from lib.runs.notebooks import find_notebook
 from lib.text import PWWS, HuggingFaceClassifier, SynonymTable, load_classifier, load_defended
 from lib.text.classifiers import scores
 from lib.text.models import huggingface, pretrained

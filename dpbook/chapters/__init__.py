@@ -1,0 +1,1 @@
+"""What only the chapters need: parameters, display, recorded results and experiments."""

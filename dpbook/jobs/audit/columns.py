@@ -1,0 +1,152 @@
+"""Real and synthetic cells on one scale, whatever their spelling.
+
+Nothing here is told which real rows are members. `thm-leak-test` depends on that.
+"""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from lib.dp.checks import Floats
+from lib.synth.tables.cells import (
+    DAY_FORMATS,
+    NUMBER_FORMATS,
+    Cells,
+    NumberFormat,
+    date_spellings,
+    matches,
+    number_spellings,
+)
+
+Integers = NDArray[np.int64]
+
+_EMPTY = ["na", "n/a", "nan", "nat", "<na>", "none", "null"]
+_KEY_NAME = re.compile(r"(^|[\W_])(?i:id|key|index)$|[a-z]I[dD]$")
+_CODE_WIDTH = 16
+
+
+@dataclass(frozen=True)
+class Column:
+    """One column of the real rows followed by the synthetic rows."""
+
+    name: str
+    #: `number`, `date`, `category`, `identifier`, `serial number`, or `unmatched` when the
+    #: synthetic cells have nothing in common with the real ones.
+    kind: str
+    #: Equal values have equal codes, and codes rise with the value.
+    codes: Integers
+    #: A point for each code. Two values are as far apart as their points.
+    points: Floats
+
+
+def _merged(readings: Iterable[Floats], real: Integers) -> Floats:
+    """Each text by the reading that fits the most `real` rows, or else by the next that fits it."""
+
+    def fit(reading: Floats) -> tuple[int, int]:
+        return real[np.isfinite(reading)].sum(), np.isfinite(reading).sum()
+
+    values = np.full(len(real), np.nan)
+    for reading in sorted(readings, key=fit, reverse=True):
+        values = np.where(np.isnan(values), reading, values)
+    return values
+
+
+def _numbers(texts: pa.Array, real: Integers) -> Floats:
+    formats = np.setdiff1d(number_spellings(texts)[0], -1)
+    values = _merged((NumberFormat.of(NUMBER_FORMATS[i]).read(texts) for i in formats), real)
+    values[matches(texts, r"^[-+]?\d{16}")] = np.nan  # a float would merge such long keys
+    values[matches(texts, "(?i)^true$")] = 1
+    values[matches(texts, "(?i)^false$")] = 0
+    # Programs that pass a fraction on often keep it in single precision, or change its last bits.
+    mantissa, exponent = np.frexp(values)
+    bits = np.where(np.abs(values) < 1e5, 24, 36)
+    rounded = np.ldexp(np.round(np.ldexp(mantissa, bits)), exponent - bits)
+    return np.where(values % 1 == 0, values, rounded)
+
+
+def _dates(texts: pa.Array, real: Integers) -> Floats:
+    day, _, seconds = date_spellings(texts)
+    formats = np.setdiff1d(day, -1)
+    if len(formats) < 2:
+        return seconds
+    return _merged((date_spellings(texts, [DAY_FORMATS[i]])[2] for i in formats), real)
+
+
+def _category_points(n: int, rng: np.random.Generator) -> Floats:
+    """Points 1 apart, or about 1 apart if there are too many to give each an axis."""
+    points = np.eye(n) if n <= _CODE_WIDTH else rng.standard_normal((n, _CODE_WIDTH))
+    return points / np.linalg.norm(points, axis=1, keepdims=True) / np.sqrt(2)
+
+
+def read_column(name: str, cells: pd.Series, *, n_real: int, rng: np.random.Generator) -> Column:
+    """Read `n_real` real cells and then the synthetic ones, all given as strings.
+
+    A number or date is placed at twice its rank among the real values, as a share, so that no unit
+    and no outlier outweighs the other columns. A cell without one lies 1 from the median.
+
+    >>> cells = pd.Series(["1", "2.50", "", "2.5", "1e0", "NA"])
+    >>> read_column("x", cells, n_real=3, rng=np.random.default_rng(0)).codes.tolist()
+    [0, 1, 2, 1, 0, 2]
+    """
+    coded = Cells.of(cells)
+    texts = pc.utf8_normalize(coded.texts, "NFKD")
+    spelling = coded.index
+    words = texts.to_pandas().str.lower()
+    words = words.mask(words.isin(_EMPTY), "")
+    filled = (words != "").to_numpy()[spelling[:n_real]]
+    rows = np.bincount(spelling[:n_real][filled], minlength=len(words))
+    kind = "number"
+    values = _numbers(texts, rows)
+    if 2 * rows[np.isfinite(values)].sum() <= rows.sum():
+        dates = _dates(texts, rows)
+        dated = 2 * rows[np.isfinite(dates)].sum() > rows.sum()
+        kind, values = ("date", dates) if dated else ("category", values)
+
+    numeric = np.isfinite(values)
+    levels = np.unique(values[numeric])
+    code = np.empty(len(words), dtype=np.int64)
+    code[numeric] = np.searchsorted(levels, values[numeric])
+    code[~numeric] = len(levels) + pd.factorize(words[~numeric], sort=True)[0]
+    codes = code[spelling]
+    n_codes = code.max() + 1
+    real = np.bincount(codes[:n_real][filled], minlength=n_codes)
+    distinct = np.count_nonzero(real)
+
+    if kind == "category":
+        if distinct >= max(30, 0.9 * filled.sum()):
+            return Column(name, "identifier", codes, np.empty((n_codes, 0)))
+        shared = np.isin(codes[n_real:], codes[:n_real]).any()
+        return Column(name, kind if shared else "unmatched", codes, _category_points(n_codes, rng))
+
+    counts = real[: len(levels)]
+    seen = levels[counts > 0]
+    counts = counts[counts > 0]
+    # Tables that are each numbered from 0 hold every serial number twice.
+    keys = kind == "number" and distinct >= max(30, 0.45 * n_real) and not (seen % 1).any()
+    if keys and (np.ptp(seen) < 1.1 * distinct or _KEY_NAME.search(name)):
+        return Column(name, "serial number", codes, np.empty((n_codes, 0)))
+    points = np.ones((n_codes, 1 + (n_codes > len(levels))))
+    points[: len(levels)] = 0
+    ranks = (counts.cumsum() - counts / 2) / counts.sum()
+    points[: len(levels), 0] = 2 * np.interp(levels, seen, ranks)
+    return Column(
+        name, kind if (codes[n_real:] < len(levels)).any() else "unmatched", codes, points
+    )
+
+
+def row_codes(columns: Sequence[Column]) -> Integers:
+    """A number for each row, equal for rows that agree in all of `columns`."""
+    codes = np.zeros_like(columns[0].codes)
+    for column in columns:
+        codes = pd.factorize(codes * len(column.points) + column.codes)[0]
+    return codes
+
+
+def row_points(columns: Sequence[Column], rows: Integers) -> Floats:
+    return np.hstack([column.points[column.codes[rows]] for column in columns])

@@ -1,0 +1,227 @@
+"""Real against synthetic rows. All of it reads the real rows without noise: none is for release."""
+
+from itertools import combinations
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from lib.synth.tables.cells import Cells
+from lib.synth.tables.column import Column
+from lib.synth.tables.schema import Schema
+
+MOST_ROWS = 100_000  # of each table, for the distances and the scores
+BARS = 14
+_ENOUGH = 10  # values of fewer rows meet by luck, and make no link
+STRONG = 0.3  # a link between two columns that an analyst would miss
+
+
+class Pair(NamedTuple):
+    """One column of both tables, as codes in the order of `labels` and as features."""
+
+    labels: list[str]
+    real: NDArray
+    synthetic: NDArray
+    real_values: NDArray
+    synthetic_values: NDArray
+    ordered: bool
+    #: The cells of each table as numbers, or NaN.
+    numbers: list[NDArray]
+
+    def shares(self) -> list[NDArray]:
+        counts = [np.bincount(c, minlength=len(self.labels)) for c in (self.real, self.synthetic)]
+        return [count / max(count.sum(), 1) for count in counts]
+
+    def shown(self) -> NDArray:
+        """The codes that a report has room for: the commonest, in their own order."""
+        weight = np.add(*self.shares())
+        return np.sort(np.argsort(-weight, kind="stable")[: min(BARS + 2, (weight > 0).sum())])
+
+
+class Lost(NamedTuple):
+    """A column's real categories that no synthetic row has."""
+
+    categories: int
+    rows: int
+    #: The commonest, each with its number of rows.
+    listed: str
+
+
+def _pair(column: Column, sides: list[Cells], rows: list[NDArray]) -> Pair:
+    """Numbers go in at most `BARS` groups, and lost categories in one of their own."""
+    values = [column.read(c.texts)[c.index[r]] for c, r in zip(sides, rows, strict=True)]
+    numbers = np.concatenate(values)
+    numbers = numbers[~np.isnan(numbers)]
+    words = [t for t, point in zip(column.texts, column.points, strict=True) if np.isnan(point)]
+    tops, counts = np.unique(numbers, return_counts=True)
+    labels = []
+    if len(tops) > BARS:
+        deciles = np.quantile(numbers, np.linspace(0, 1, 11)[1:], method="lower")
+        tops = np.union1d(deciles, tops[:-1][counts[1:] > len(numbers) / 4])  # a spike stands alone
+    for i, top in enumerate(tops):
+        group = numbers[(numbers <= top) & (numbers > (tops[i - 1] if i else -np.inf))]
+        ends = [
+            str(np.datetime64(int(x), "s"))[:10] if column.kind == "date" else f"{x:.6g}"
+            for x in (group.min(), top)
+        ]
+        labels.append(" to ".join(dict.fromkeys(ends)))
+    codes = []
+    for cells, kept, value in zip(sides, rows, values, strict=True):
+        place = cells.position([*words, ""])[cells.index[kept]]
+        other = len(tops) + np.where(place < 0, len(words) + 1, place)
+        codes.append(np.where(np.isnan(value), other, np.searchsorted(tops, value)))
+    features = codes
+    known = np.sort(values[0][~np.isnan(values[0])])
+    if len(known):  # without the farthest in a thousand, or one wild row would decide a score
+        wild = min(len(known) // 1000 + 1, len(known) // 4)
+        features = [value.clip(known[wild], known[-1 - wild]) for value in values]
+    labels += [*words, "(empty)", "(lost)"]
+    return Pair(labels, codes[0], codes[1], features[0], features[1], len(known) > 0, values)
+
+
+def _cramers_v(joint: NDArray, n: int) -> float:
+    """The strength of a link, from 0 to 1, less what `n` independent rows would show by chance."""
+    joint = joint[n * joint.sum(1) >= _ENOUGH][:, n * joint.sum(0) >= _ENOUGH]
+    joint = joint[joint.any(1)][:, joint.any(0)]
+    joint = joint / max(joint.sum(), 1 / n)
+    independent = np.outer(joint.sum(1), joint.sum(0))
+    chance = (joint.shape[0] - 1) * (joint.shape[1] - 1) / n
+    excess = ((joint - independent) ** 2 / independent).sum() - chance
+    return float(np.sqrt(max(excess, 0) / max(min(joint.shape) - 1, 1)))
+
+
+def _total_variation(first: NDArray, second: NDArray) -> float:
+    return float(np.abs(first - second).sum() / 2)
+
+
+class Comparison:
+    def __init__(self, real: pd.DataFrame, synthetic: pd.DataFrame, schema: Schema) -> None:
+        rng = np.random.default_rng(0)
+        rows = [rng.permutation(len(table))[:MOST_ROWS] for table in (real, synthetic)]
+        self.columns: dict[str, Pair] = {}
+        self.lost: dict[str, Lost] = {}
+        for name in synthetic:
+            column = schema[name]
+            cells = Cells.of(real[name])
+            self.columns[name] = _pair(column, [cells, Cells.of(synthetic[name])], rows)
+            self._losses(name, column, cells, synthetic[name])
+        self.pairs = {
+            names: _total_variation(*self.joint(*names)) for names in combinations(self.columns, 2)
+        }
+        self.dependence = {names: self._dependence(*names) for names in self.pairs}
+        self.furthest = max(self.columns, key=self.distance)
+        self.pair_distance = sum(self.pairs.values()) / max(len(self.pairs), 1)
+        self.shuffled_distance = sum(self.dependence.values()) / max(len(self.pairs), 1)
+
+    def _losses(self, name: str, column: Column, cells: Cells, synthetic: pd.Series) -> None:
+        counts = np.bincount(cells.index)
+        numbers = column.read(cells.texts)
+        seen = ["", *synthetic.unique()] if column.kind == "category" else ["", *column.texts]
+        lost = np.flatnonzero((cells.position(seen) < 0) & np.isnan(numbers))
+        if len(lost):
+            commonest = lost[np.argsort(-counts[lost], kind="stable")[:30]]
+            texts = zip(cells.texts.take(commonest).to_pylist(), counts[commonest], strict=True)
+            least = min(2, counts.sum() / 200)  # a value that names one row of many is left out
+            listed = [f"{text[:40]} ({count:,})" for text, count in texts if count >= least]
+            if rest := len(lost) - len(listed):
+                listed.append(f"{rest:,} {'rarer' if listed else 'that only one row has'}")
+            self.lost[name] = Lost(len(lost), int(counts[lost].sum()), ", ".join(listed))
+
+    def outside(self, name: str) -> float:
+        """The share of real rows whose number lies beyond all those of the copy."""
+        real, copy = self.columns[name].numbers
+        low = np.nanmin(copy, initial=np.inf)
+        high = np.nanmax(copy, initial=-np.inf)
+        return float(np.mean((real < low) | (real > high)))
+
+    def distance(self, name: str) -> float:
+        return _total_variation(*self.columns[name].shares())
+
+    def joint(self, first: str, second: str) -> list[NDArray]:
+        a, b = self.columns[first], self.columns[second]
+        shape = len(a.labels), len(b.labels)
+        cells = [a.real * shape[1] + b.real, a.synthetic * shape[1] + b.synthetic]
+        return [np.bincount(c, minlength=np.prod(shape)).reshape(shape) / len(c) for c in cells]
+
+    def _dependence(self, first: str, second: str) -> float:
+        """How far the real pair is from independent, in total variation."""
+        real = self.joint(first, second)[0]
+        return _total_variation(real, np.outer(real.sum(1), real.sum(0)))
+
+    def telling_pairs(self) -> dict[tuple[str, str], str]:
+        strongest = sorted(self.pairs, key=lambda pair: -self.dependence[pair])[:2]
+        worst = max(self.pairs, key=self.pairs.__getitem__)
+        return dict.fromkeys(strongest, "Most strongly linked") | {worst: "Kept worst"}
+
+    def links(self) -> dict[tuple[str, str], tuple[str, float, float]]:
+        """For each pair, a measure of its link, and that in the real rows and in the copy.
+
+        It is the rank correlation where that is clear in either, and else Cramér's V.
+        """
+        ordered = {
+            name: pair.numbers
+            for name, pair in self.columns.items()
+            if pair.ordered and len(pair.real) - np.bincount(pair.real).max() >= _ENOUGH
+        }
+        ranks = [
+            pd.DataFrame({name: sides[i][:20_000] for name, sides in ordered.items()})
+            .rank()
+            .corr(min_periods=100)
+            .fillna(0)
+            for i in (0, 1)
+        ]
+        links = {}
+        for a, b in self.pairs:
+            both = a in ordered and b in ordered
+            real, copy = (float(table[a][b]) if both else 0.0 for table in ranks)
+            links[a, b] = "correlation", real, copy
+            if max(abs(real), abs(copy)) < STRONG:
+                sizes = len(self.columns[a].real), len(self.columns[a].synthetic)
+                real, copy = map(_cramers_v, self.joint(a, b), sizes)
+                links[a, b] = "association", real, copy
+        return links
+
+    def scores(self, target: str) -> list[dict[str, Any]]:
+        """Boosting that predicts `target`, scored on a quarter of the real rows, or nothing."""
+        from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+        from sklearn.metrics import r2_score, roc_auc_score
+
+        goal = self.columns[target]
+        others = [p for n, p in self.columns.items() if n != target]
+        regression = goal.ordered and len(np.unique(goal.real)) > 2
+        if not others:
+            return []
+        x_real = np.column_stack([pair.real_values for pair in others]).astype(float)
+        x = np.column_stack([pair.synthetic_values for pair in others]).astype(float)
+        y_real, y = (goal.real_values, goal.synthetic_values) if regression else goal[1:3]
+        x_real, y_real, x, y = (
+            part[~np.isnan(labels)][:20_000]
+            for part, labels in ((x_real, y_real), (y_real, y_real), (x, y), (y, y))
+        )
+        cut = len(y_real) // 4
+        if min(len(y), cut) < 10:
+            return []
+        x_test = x_real[:cut]
+        y_test = y_real[:cut]
+        scores = []
+        sources = {"synthetic rows": (x, y), "other real rows": (x_real[cut:], y_real[cut:])}
+        blind = np.zeros_like(x_real[cut:])
+        for source, (x, y) in (sources | {"no other column": (blind, y_real[cut:])}).items():
+            x = np.where(np.isnan(x).all(0), 0, x)
+            options = {"max_iter": max(5, min(60, 300 // len(set(y)) + 60 * regression))}
+            options |= {"early_stopping": False, "random_state": 0}
+            row: dict[str, Any] = {"trained on": source}
+            if regression:
+                guesses = HistGradientBoostingRegressor(**options).fit(x, y).predict(x_test)
+                row["r2"] = float(r2_score(y_test, guesses))
+            else:
+                model = HistGradientBoostingClassifier(**options).fit(x, y)
+                row["accuracy"] = float(np.mean(model.predict(x_test) == y_test))
+                classes = np.unique(y_test)
+                if len(classes) == 2:
+                    chance = model.predict_proba(x_test)[:, : len(model.classes_)]
+                    chance = chance @ (model.classes_ == classes[1])
+                    row["auc"] = float(roc_auc_score(y_test, chance))
+            scores.append(row)
+        return scores

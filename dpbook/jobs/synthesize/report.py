@@ -1,0 +1,233 @@
+"""What a `synthesize` run found: its summary, its warnings and its report. None is for release."""
+
+import math
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from dpbook.jobs.synthesize.comparison import MOST_ROWS, Comparison
+from dpbook.jobs.synthesize.release import SynthesizeJob, refusal
+from dpbook.jobs.synthesize.verdict import Fitness
+from dpbook.report import Plot, Report, Summary, Verdict, counted, new_axes
+from lib.dp import dp_tradeoff
+from lib.runs.tables.names import column_named
+from lib.synth.methods import method_named
+from lib.synth.tables.cells import Cells
+from lib.synth.tables.column import Column
+from lib.synth.tables.generator import Generator
+from lib.synth.tables.pipeline import STRICT_EPSILON, capped
+from lib.synth.tables.record import Total
+from lib.synth.tables.schema import read_schema
+
+WEAK_EPSILON = 10
+_DRAW = ("generator", "n_rows", "seed", "out_dir")  # all that a saved generator uses
+
+
+def _described(column: Column) -> str:
+    parts = [counted(len(column.texts), "listed values")] if column.texts else []
+    edges = column.edges()
+    if len(edges):
+        low = column.end(edges[0])
+        high = column.end(edges[-1] - column.step)
+        parts.append(f"{low} to {high} in {counted(len(edges) - 1, 'bins')}")
+    if column.relative_to:
+        parts.append(f"relative to {' + '.join(column.relative_to)}")
+    if column.nullable:
+        parts.append("empty cells")
+    return f"Of kind {column.kind}: {', '.join(parts)}"
+
+
+def _rows_used(real: pd.DataFrame, person_column: str, most: int) -> tuple[pd.DataFrame, list[str]]:
+    """The rows that capping kept, and a warning if it left any out."""
+    person = Cells.of(real[column_named(list(real), person_column)])
+    keep = capped(person, most)
+    if keep.all():
+        return real, []
+    nameless = int((person.position([""]) == 0)[person.index].sum())
+    return real[keep], [
+        f"{(~keep).sum() - nameless:,} rows beyond max_rows_per_person ({most}) and "
+        f"{nameless:,} with an empty {person_column!r} were left out."
+    ]
+
+
+def _budget_warnings(generator: Generator, total: Total | None) -> list[str]:
+    facts = generator.facts
+    if total is None:
+        return []
+    warnings = []
+    # Judged at the strict delta too, since a lax one gives a weak guarantee a small epsilon.
+    if (epsilon := max(total.epsilon, facts.get(STRICT_EPSILON) or 0)) > WEAK_EPSILON:
+        where = "over all runs" if epsilon == total.epsilon else "at delta 1e-9"
+        warnings.append(f"Epsilon is {epsilon:.3g} {where}, so the guarantee says very little.")
+    if generator.n_rows < 10 * facts["noise"]:
+        warnings.append(f"Noise swamps so few rows at epsilon {facts['epsilon_spent']:g}.")
+    return warnings
+
+
+def _tradeoff_plot(facts: dict[str, Any], unit: str) -> Plot:
+    curve = dp_tradeoff(epsilon=facts["epsilon_spent"], delta=facts["delta_spent"])
+    alarms = np.linspace(0, 1, 1001)
+    figure, axes = new_axes(x="outsiders wrongly said to be in the table", y="members missed")
+    axes.plot(alarms, curve(alarms), "-", label="the best attacker allowed")
+    axes.plot([0, 1], [1, 0], "--", color="0.3", label="guessing")
+    axes.fill_between(alarms, curve(alarms), color="0.88", label="ruled out")
+    axes.xaxis.set_major_formatter("{x:.0%}")
+    found = [np.ceil((1 - float(curve(a))) * 1000) / 1000 for a in (0.01, 0.05)]
+    caption = (
+        f"What epsilon means. Suppose that an attacker knows all the rest of the table, and asks "
+        f"whether one {unit} is in it. If wrong about 1% of outsiders, they can find at most "
+        f"{found[0]:.1%} of members. If wrong about 5%, they can find at most {found[1]:.1%}."
+    )
+    return Plot(figure, caption)
+
+
+def _ledger(summary: Summary) -> pd.DataFrame:
+    """The ledger, with steps of one kind gathered."""
+    steps = pd.DataFrame(summary["ledger"], columns=["what", "rho", "delta"])
+    kinds = steps["what"].astype(str).str.replace(r"\s*[\d(,:].*", "", regex=True)
+    totals = steps[["rho", "delta"]].assign(times=1).groupby(kinds, sort=False).sum()
+    return totals.assign(share=totals["rho"] / totals["rho"].sum())
+
+
+class Findings:
+    """`summary` is the contents of `summary.json`, and `write` adds the report."""
+
+    def __init__(self, job: SynthesizeJob, generator: Generator, rows: pd.DataFrame) -> None:
+        self.job = job
+        self.rows = rows
+        self.facts = generator.facts
+        self.schema = read_schema(generator.schema)
+        self.refusal = refusal(generator)
+        self.comparison: Comparison | None = None
+        self.target: str | None = None
+        s = job.settings
+        self.doubts = [*_budget_warnings(generator, job.total), *job.warnings]
+        warnings = [*self.doubts, *generator._losses()]
+        real = job.table
+        scores = []
+        if real is not None:
+            if s.person_column is not None:
+                real, left_out = _rows_used(real, s.person_column, s.max_rows_per_person)
+                warnings += left_out
+            self.target = s.target_column and column_named(list(real), s.target_column)
+            enough = min(len(real), MOST_ROWS)
+            judged = rows
+            if 2 * len(rows) < enough:  # or chance would pass for the generator's faults
+                judged = generator.sample(enough, rng=np.random.default_rng(0), text=True)
+            if len(real) and judged.size:
+                self.comparison = Comparison(real, judged, self.schema)
+                if self.target and self.target in judged:
+                    scores = self.comparison.scores(self.target)
+        self.fitness = Fitness(generator, real, self.comparison, self.target, scores)
+        warnings = [self.refusal, *warnings] if self.refusal else warnings
+        self.summary: Summary = self._summary(len(rows)) | {"scores": scores, "warnings": warnings}
+
+    def _summary(self, n_rows: int) -> Summary:
+        facts = self.facts
+        s = self.job.settings
+        total = self.job.total
+        free = self.job.saved is not None and facts["guarantee"] == "dp"
+        lost = self.comparison.lost if self.comparison else {}
+        dropped = [name for name, column in self.schema.items() if column.kind == "drop"]
+        unexplained = "it is the person_column, or the schema drops it"
+        return {
+            "format": "dpbook-synthesize-summary",
+            "format_version": 1,
+            "verdict": self.fitness.summary(),
+            "publishable": facts["publishable"],
+            **{key: facts[key] for key in ("guarantee", "epsilon_spent", "delta_spent")},
+            "epsilon_added": 0.0 if free else facts["epsilon_spent"],
+            STRICT_EPSILON: facts.get(STRICT_EPSILON),
+            "epsilon_all_runs": total and total.epsilon,
+            "delta_all_runs": total and total.delta,
+            "n_runs": total and total.runs,
+            "method": facts["method"],
+            "unit": "person" if facts["person_column"] else "row",
+            "seeded": facts["seeded"],
+            "n_rows": n_rows,
+            "ledger": [{"what": w, "rho": r, "delta": d} for w, r, d in facts["ledger"]],
+            "dropped_columns": {name: facts["notes"].get(name, unexplained) for name in dropped},
+            "lost_categories": {name: found.categories for name, found in lost.items()},
+            "parameters": dict(s) | {"seed": None if s.seed is None else "withheld"},
+        }
+
+    def _headline(self) -> str:
+        summary = self.summary
+        kept = counted(len(self.schema) - len(summary["dropped_columns"]), "columns")
+        claim = "guarantee: none"
+        if summary["guarantee"] == "dp":
+            claim = (
+                f"guarantee: dp, with epsilon {summary['epsilon_spent']:g} and delta "
+                f"{summary['delta_spent']:g} for each {summary['unit']}"
+            )
+        if strict := summary[STRICT_EPSILON]:
+            claim += f" (epsilon {math.ceil(strict * 100) / 100:g} at delta 1e-9)"
+        again = " The saved generator drew them, at no further cost." if self.job.saved else ""
+        rows = counted(summary["n_rows"], "rows")
+        return f"{rows} of {kept} by method {summary['method']}; {claim}.{again}{self._so_far()}"
+
+    def _so_far(self) -> str:
+        total = self.job.total
+        if total is None or total.runs == 1:
+            return ""
+        return f" All runs on these people together have spent {total}."
+
+    def _advice(self) -> list[str]:
+        """The verdict's, and what following it would cost."""
+        advice = self.summary["verdict"]["advice"]
+        if not advice or not (total := self.job.total):
+            return advice
+        return [
+            *advice,
+            "Another run like this one brings the total on these people to epsilon "
+            f"{total.epsilon + self.facts['epsilon_spent']:g}. What you choose by reading this "
+            "verdict is outside the guarantee.",
+        ]
+
+    def verdict(self) -> Verdict:
+        judged = self.summary["verdict"]
+        level = "bad" if self.refusal else self.fitness.level
+        answer = f"Do not publish. {judged['answer']}" if self.refusal else judged["answer"]
+        return Verdict(level, answer, self._headline(), self._advice(), judged["reasons"])
+
+    def last_line(self) -> str:
+        """What to do with the release."""
+        if self.refusal:
+            return f"{self.job.release}: {self.refusal}"
+        if self.fitness.fit == "unfit":
+            return f"The copy in {self.job.release} is private, but not fit to use."
+        conditions = ["the warnings about its inputs are settled"] if self.doubts else []
+        guarantee = method_named(self.facts["method"]).guarantee
+        if not (guarantee and guarantee.exact_noise):
+            conditions.append(
+                "you accept floating-point noise that is not cryptographic, which the proof does "
+                "not cover (method marginals has none)"
+            )
+        if conditions:
+            return (
+                f"Publish {self.job.release}, and nothing else, only if "
+                f"{' and '.join(conditions)}.{self._so_far()}"
+            )
+        return f"You may publish {self.job.release}, and nothing else.{self._so_far()}"
+
+    def write(self) -> Report:
+        """Write `report.html` and `summary.json`."""
+        used = self.summary["parameters"]
+        parts = {
+            "facts": self.facts,
+            "rows": self.rows,
+            "total": self.job.total,
+            "declared": method_named(self.facts["method"]).guarantee,
+            "found": self.comparison,
+            "target": self.target,
+            "described": {n: _described(c) for n, c in self.schema.items() if c.kind != "drop"},
+            "last_line": self.last_line(),
+            "ledger": _ledger(self.summary),
+            "used": {name: used[name] for name in _DRAW} if self.job.saved else used,
+            "tradeoff_plot": _tradeoff_plot,
+            "e": math.e,
+        }
+        report = Report("jobs/synthesize/report.html.jinja", self.verdict(), self.summary, parts)
+        report.write(self.job.folder.path)
+        return report

@@ -1,0 +1,216 @@
+"""Whether a copy is fit to use, overall and by column. It reads real rows: not for release.
+
+Every rule compares the copy with its own table, in shares of rows or of what the real rows show.
+"""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from dpbook.jobs.synthesize.comparison import BARS, STRONG, Comparison
+from dpbook.report import Level
+from lib.synth.tables.cells import Cells, date_spellings, number_spellings
+from lib.synth.tables.generator import Generator
+
+_SCHEMA = (
+    "Give public facts in a schema: the categories or codes of a code book, and the ranges of "
+    "numbers. Then less of the budget goes to finding them. dry_run writes a schema to fill in."
+)
+_SIGNAL = "Leave less to the noise: drop the columns that you do not need, or raise epsilon."
+_RELATIVE = "If an order always holds, declare it with relative_to in a schema."
+_PERSON = "If one person has many rows, set person_column: without it their values are published."
+_ANSWERS = {
+    "fit": "The copy is fit to use, by every check made here.",
+    "partly": "The copy is fit for some uses only.",
+    "unfit": "The copy is not fit to use.",
+    "unchecked": "The copy was not compared with a real table.",
+}
+
+
+class Flaw(NamedTuple):
+    """A `grave` one makes its column unfit, or the whole copy if it has no column."""
+
+    column: str | None
+    grave: bool
+    text: str
+    remedy: str
+
+
+def _identifies(column: pd.Series) -> bool:
+    """Whether most cells are words that no other row has, or all are distinct whole numbers."""
+    cells = Cells.of(column)
+    texts = cells.texts.slice(0, 1000)
+    formats, decimals = number_spellings(texts)
+    if np.mean((formats >= 0) | (date_spellings(texts)[0] >= 0)) > 0.5:
+        return len(cells.texts) > 0.99 * len(column) and float(np.mean(decimals == 0)) > 0.5
+    return 2 * len(cells.texts) > int(np.sum(cells.position([""])[cells.index] < 0))
+
+
+def _column_flaws(found: Comparison, name: str, listed: bool) -> Iterator[Flaw]:
+    pair = found.columns[name]
+    real, copy = pair.shares()
+    remedy = _SIGNAL if listed else _SCHEMA
+    others = 1 - real[copy.argmax()]
+    if copy.max() == 1 and others >= 0.005:
+        yield Flaw(name, True, f"It is constant, and {others:.1%} of real rows differ.", remedy)
+    elif found.distance(name) > 0.1:
+        text = f"{found.distance(name):.0%} of its cells would have to change to match the table."
+        yield Flaw(name, found.distance(name) > 0.25, text, remedy)
+    lost = real[copy == 0].sum()
+    if lost > 0.05 and not pair.ordered and copy.max() < 1:
+        yield Flaw(name, False, f"It lacks the categories of {lost:.0%} of real rows.", remedy)
+    if found.outside(name) > 0.05:
+        text = f"{found.outside(name):.0%} of real rows lie beyond its range."
+        yield Flaw(name, False, text, remedy)
+    real, copy = (numbers[~np.isnan(numbers)] for numbers in pair.numbers)
+    if len(real) and len(copy):
+        # New real rows would bring unseen values about as often as a value occurs just once.
+        values, counts = np.unique(real, return_counts=True)
+        novel = np.sum(counts == 1) / len(real)
+        invented = np.mean(~np.isin(copy, values))
+        few = len(values) <= BARS
+        like_codes = few or (novel < 0.05 and np.all(values % 1 == 0))
+        if like_codes and invented - novel > (0.01 if few else 0.1):
+            text = f"{invented:.0%} of its values are made up, which matters if they are codes."
+            yield Flaw(name, bool(few and invented > 0.1), text, _SCHEMA)
+
+
+def _pair_flaws(found: Comparison) -> Iterator[Flaw]:
+    links = sorted(found.links().items(), key=lambda link: -abs(link[1][1] - link[1][2]))
+    strong = [pair for pair, (_, real, _) in links if abs(real) >= STRONG]
+    lost = []
+    told: set[str] = set()
+    for (a, b), (measure, real, copy) in links:
+        weakened = abs(real) >= STRONG and copy / real < 0.5
+        if weakened:
+            lost.append(f"{a!r} with {b!r}, from {real:.2f} to {copy:z.2f}")
+        if weakened or abs(copy) - abs(real) >= STRONG:
+            for name in {a, b} - told:
+                other = b if name == a else a
+                text = f"Its {measure} with {other!r} is {copy:z.2f}, and {real:z.2f} in the table."
+                yield Flaw(name, False, text, _SIGNAL)
+            told |= {a, b}
+    if lost:
+        text = f"Of {len(strong)} strong links between columns, {len(lost)} lost over half their "
+        text += f"strength. The worst is {lost[0]}."
+        yield Flaw(None, 2 * len(lost) > len(strong), text, _SIGNAL)
+    distance = found.pair_distance
+    shuffled = found.shuffled_distance
+    if distance > shuffled + 0.02:
+        text = f"Pairs of columns are further from the table ({distance:.0%}) than its own "
+        text += f"columns would be if shuffled ({shuffled:.0%})."
+        yield Flaw(None, distance > shuffled + 0.1, text, _SIGNAL)
+
+
+def _order_flaws(found: Comparison) -> Iterator[Flaw]:
+    """A number or date that is never below another in the table, and is so in the copy."""
+    numbers = {name: pair.numbers for name, pair in found.columns.items() if pair.ordered}
+    for a in numbers:
+        for b in numbers:
+            real, copy = (np.mean(x < y) for x, y in zip(numbers[a], numbers[b], strict=True))
+            if real <= 0.001 and copy > 0.05:
+                text = f"It is below {b!r} in {copy:.0%} of rows, and in {real:.1%} of real ones."
+                yield Flaw(a, False, text, _RELATIVE)
+                break
+
+
+def _prediction_flaws(target: str, scores: list[dict[str, Any]]) -> Iterator[Flaw]:
+    if not scores:
+        yield Flaw(None, True, f"Too little is left to predict the target {target!r}.", _SCHEMA)
+        return
+    measure = next(name for name in ("auc", "r2", "accuracy") if name in scores[0])
+    copy, real, blind = (score[measure] for score in scores)
+    kept = (copy - blind) / max(real - blind, 1e-9)
+    if real - copy > 0.02 and real - blind > 0.05 and kept < 0.85:
+        text = f"A model of {target!r} that learns from the copy has {measure} {copy:.2f}. From "
+        text += f"real rows it has {real:.2f}, and with no other column {blind:z.2f}."
+        yield Flaw(None, kept < 0.5, text, _SIGNAL)
+
+
+class Fitness:
+    """`fit` is `fit`, `partly`, `unfit`, or `unchecked` where there is nothing to compare."""
+
+    def __init__(
+        self,
+        generator: Generator,
+        real: pd.DataFrame | None,
+        found: Comparison | None,
+        target: str | None,
+        scores: list[dict[str, Any]],
+    ) -> None:
+        self.facts = facts = generator.facts
+        self.names = list(generator.schema["columns"])
+        self.found = found
+        drawn = generator.sample(1000, rng=np.random.default_rng(0), text=True)
+        self.kept = [str(name) for name in drawn]
+        self.flaws = [
+            Flaw(name, True, "It was dropped.", _SCHEMA)
+            for name in facts["notes"]
+            if name not in self.kept and real is not None and not _identifies(real[name])
+        ]
+        if not self.kept:
+            self.flaws.append(Flaw(None, True, "No column is left, and so no row.", _SIGNAL))
+        elif target and target not in self.kept:
+            self.flaws.append(Flaw(None, True, f"The target {target!r} was dropped.", _SCHEMA))
+        if self.kept and len(drawn.drop_duplicates()) == 1:
+            self.flaws.append(Flaw(None, True, "All its rows are the same.", _PERSON))
+        if found:
+            for name in found.columns:
+                listed = {"values", "min", "bins"} & set(facts["given"][name])
+                self.flaws += _column_flaws(found, name, bool(listed))
+            if found.pairs:
+                self.flaws += [*_pair_flaws(found), *_order_flaws(found)]
+            if target in found.columns and len(self.names) > 1:
+                self.flaws += _prediction_flaws(target, scores)
+        self.fit = self._overall(target)
+
+    def _overall(self, target: str | None) -> str:
+        grave = {flaw.column for flaw in self.flaws if flaw.grave}
+        if grave & {None, target} or 4 * len(grave) > len(grave | {*self.kept}):
+            return "unfit"
+        if not self.found:
+            return "unchecked"
+        return "partly" if self.flaws else "fit"
+
+    @property
+    def level(self) -> Level:
+        return "good" if self.fit == "fit" else "bad" if self.fit == "unfit" else "caution"
+
+    def column(self, name: str) -> dict[str, Any]:
+        flaws = [flaw for flaw in self.flaws if flaw.column == name]
+        fit = "left out" if name not in self.kept else "fit" if self.found else "unchecked"
+        if flaws:
+            fit = "unfit" if any(flaw.grave for flaw in flaws) else "partly"
+        return {"fit": fit, "problems": [flaw.text for flaw in flaws]}
+
+    def reasons(self) -> list[str]:
+        whole = [flaw for flaw in self.flaws if flaw.column is None]
+        reasons = [flaw.text for flaw in sorted(whole, key=lambda flaw: not flaw.grave)]
+        for fit, words in {"unfit": "Unfit", "partly": "Partly fit"}.items():
+            names = [repr(name) for name in self.names if self.column(name)["fit"] == fit]
+            more = f" and {len(names) - 8} more" if len(names) > 8 else ""
+            if names:
+                reasons.append(f"{words} columns: {', '.join(names[:8])}{more}.")
+        return reasons
+
+    def advice(self) -> list[str]:
+        advice = list(dict.fromkeys(flaw.remedy for flaw in self.flaws))
+        epsilon = self.facts["epsilon_spent"]
+        if advice and epsilon:
+            advice.append(
+                "A second run on these people spends the budget again: like this one, it brings "
+                f"the totals to epsilon {2 * epsilon:g} and delta {2 * self.facts['delta_spent']:g}"
+                ". What you choose by reading this verdict is outside the guarantee."
+            )
+        return advice
+
+    def summary(self) -> dict[str, Any]:
+        return {
+            "fit": self.fit,
+            "answer": _ANSWERS[self.fit],
+            "reasons": self.reasons(),
+            "advice": self.advice(),
+            "columns": {name: self.column(name) for name in self.names},
+        }

@@ -1,0 +1,121 @@
+"""A job's summary, and its report: one HTML file that loads nothing and runs nothing.
+
+A report's fixed prose and its tables are in a template beside the job, which extends
+`report.html.jinja`. Templates escape all that they are given.
+"""
+
+import base64
+import io
+import re
+from collections.abc import Container, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+
+import jinja2
+
+from dpbook.printable import printable
+from lib.runs.files import write_json, write_text
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+#: The contents of `summary.json`.
+Summary = dict[str, Any]
+Level = Literal["good", "caution", "bad"]
+
+
+def counted(n: int, noun: str) -> str:
+    """`noun` is a plural that ends in s.
+
+    >>> counted(1, "edits"), counted(2000, "rows")
+    ('1 edit', '2,000 rows')
+    """
+    return f"{n:,} {noun[:-1] if n == 1 else noun}"
+
+
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.PackageLoader("dpbook", "."), autoescape=True, undefined=jinja2.StrictUndefined
+)
+_TEMPLATES.filters |= {"percent": "{:.1%}".format, "number": "{:,}".format, "counted": counted}
+
+
+def new_axes(*, x: str, y: str) -> tuple["Figure", "Axes"]:
+    """A plot of shares, small enough to be read on a phone. A curve at 0 or 1 clears its frame."""
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(4.2, 3.4), layout="constrained")
+    axes = figure.subplots()
+    axes.set(xlabel=x, ylabel=y, ylim=(-0.04, 1.04))
+    axes.set_prop_cycle(color=["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00"])
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.yaxis.set_major_formatter("{x:.0%}")
+    return figure, axes
+
+
+@dataclass(frozen=True)
+class Plot:
+    figure: "Figure"
+    caption: str
+
+    def __post_init__(self) -> None:
+        self.figure.legend(loc="outside upper center", ncols=2, frameon=False, columnspacing=1)
+
+    @cached_property
+    def png(self) -> str:
+        image = io.BytesIO()
+        self.figure.savefig(image, format="png", dpi=200)
+        return base64.b64encode(image.getvalue()).decode()
+
+
+class Verdict(NamedTuple):
+    """What a report opens with, in plain sentences."""
+
+    #: Whether the result is fit to use. It only colours the box, so `answer` must say it too.
+    level: Level
+    #: A few words, such as "Do not publish."
+    answer: str
+    #: The figure that tells, with its threat or its ε.
+    headline: str
+    #: What to try if the result is not fit to use, and why it is not.
+    advice: Sequence[str] = ()
+    reasons: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Report:
+    #: Its path under `dpbook`.
+    template: str
+    verdict: Verdict
+    summary: Summary
+    #: What else the template reads.
+    parts: Mapping[str, Any]
+
+    def html(self, only: str = "") -> str:
+        """The whole page, or `only` the template's block of that name."""
+        template = _TEMPLATES.get_template(self.template)
+        page = template.render(self.parts, verdict=self.verdict, summary=self.summary, only=only)
+        return printable(re.sub(r"\n +", " ", page).strip())
+
+    def write(self, folder: Path, *, finished: bool = True) -> None:
+        """Write `report.html`. Only a finished run has a `summary.json` beside it."""
+        (folder / "summary.json").unlink(missing_ok=True)
+        write_text(folder / "report.html", self.html())
+        if finished:
+            write_json(folder / "summary.json", self.summary)
+
+    def announce(self, said: Container[str] = ()) -> None:
+        """Print the verdict, and the warnings that have not been `said`."""
+        verdict = self.verdict
+        lines = [f"{verdict.answer} {verdict.headline}"]
+        lines += [f"- {sentence}" for sentence in (*verdict.reasons, *verdict.advice)]
+        lines += [f"Warning: {each}" for each in self.summary["warnings"] if each not in said]
+        print(printable("\n".join(lines)))
+
+    def show(self, block: str) -> None:
+        """Show one block of the page in a notebook."""
+        from IPython.display import HTML, display
+
+        display(HTML(self.html(block)))

@@ -1,1 +1,0 @@
-"""What only the experiment chapters need: protocols, contenders and drawing."""
