@@ -11,7 +11,7 @@ from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Generic, Literal, NamedTuple, TypeVar, cast
 
 import jinja2
 
@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 
 #: The contents of `summary.json`.
 Summary = dict[str, Any]
+#: Each job has a `TypedDict` for it, which includes `warnings`.
+S = TypeVar("S", bound=Mapping[str, object])
 Level = Literal["good", "caution", "bad"]
 
 
@@ -85,13 +87,13 @@ class Verdict(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Report:
+class Report(Generic[S]):
     #: Its path under `dpbook`.
     template: str
     verdict: Verdict
-    summary: Summary
+    summary: S
     #: What else the template reads.
-    parts: Mapping[str, Any]
+    parts: Mapping[str, object]
 
     def html(self, only: str = "") -> str:
         """The whole page, or `only` the template's block of that name."""
