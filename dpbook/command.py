@@ -9,7 +9,6 @@ from collections.abc import Sequence
 from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
 from textwrap import shorten
-from typing import Any
 
 from dpbook import jobs
 from dpbook.notebooks import MORE_MEMORY, Notebook, all_notebooks, find_notebook
@@ -34,12 +33,20 @@ def _parser() -> argparse.ArgumentParser:
     show.add_argument("notebook", nargs="?")
     run = commands.add_parser("run", help="run a job or a chapter")
     run.add_argument("notebook", help="a name from `dpbook list`, such as certify")
-    many: dict[str, Any] = {"action": "append", "default": []}
     run.add_argument(
-        "-p", "--parameters", nargs=2, metavar=("NAME", "VALUE"), help="set a parameter", **many
+        "-p",
+        "--parameters",
+        nargs=2,
+        metavar=("NAME", "VALUE"),
+        help="set a parameter",
+        action="append",
     )
     run.add_argument(
-        "-f", "--parameters_file", metavar="FILE", help="read parameters from YAML; -p wins", **many
+        "-f",
+        "--parameters_file",
+        metavar="FILE",
+        help="read parameters from YAML; -p wins",
+        action="append",
     )
     run.add_argument(
         "--output", type=Path, metavar="FILE", help="run it as a notebook, and keep that here"
@@ -47,7 +54,7 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _parameter_file(name: str) -> dict[str, Any]:
+def _parameter_file(name: str) -> dict[str, object]:
     content = read_yaml(Path(name)) or {}
     if not isinstance(content, dict):
         raise InputError(f"{name} must hold one `name: value` a line.")
@@ -56,10 +63,11 @@ def _parameter_file(name: str) -> dict[str, Any]:
 
 def _run(arguments: argparse.Namespace) -> None:
     notebook = find_notebook(arguments.notebook)
-    given: dict[str, Any] = {}
-    for file in arguments.parameters_file:
+    given: dict[str, object] = {}
+    for file in arguments.parameters_file or ():
         given |= _parameter_file(file)
-    given |= {name: None if value == "None" else value for name, value in arguments.parameters}
+    for name, value in arguments.parameters or ():
+        given[name] = None if value == "None" else value
     output = arguments.output
     if output and (output.is_dir() or not output.parent.is_dir()):
         raise InputError(f"--output must be a file in a folder that exists, not {output}.")

@@ -113,7 +113,11 @@ class Report(Generic[S]):
         verdict = self.verdict
         lines = [f"{verdict.answer} {verdict.headline}"]
         lines += [f"- {sentence}" for sentence in (*verdict.reasons, *verdict.advice)]
-        lines += [f"Warning: {each}" for each in self.summary["warnings"] if each not in said]
+        lines += [
+            f"Warning: {each}"
+            for each in cast(list[str], self.summary["warnings"])
+            if each not in said
+        ]
         print(printable("\n".join(lines)))
 
     def show(self, block: str) -> None:

@@ -23,7 +23,8 @@ def _in_ascii(character: str) -> str:
     return _SIGNS.get(character) or ascii(character)[1:-1]
 
 
-def _spell_out(error: Any) -> tuple[str, int]:
+def _spell_out(error: UnicodeError) -> tuple[str, int]:
+    assert isinstance(error, UnicodeEncodeError)
     return "".join(map(_in_ascii, error.object[error.start : error.end])), error.end
 
 

@@ -12,18 +12,18 @@ from lib.settings import Settings, refuse_unknown
 S = TypeVar("S", bound=Settings)
 
 
-def _statements(namespace: Mapping[str, Any]) -> Iterator[tuple[str, ast.stmt]]:
+def _statements(cells: list[str]) -> Iterator[tuple[str, ast.stmt]]:
     """Each statement that IPython has run, with its cell. It keeps the cells in `In`."""
-    for cell in namespace["In"]:
+    for cell in cells:
         with suppress(SyntaxError):
             yield from ((cell, node) for node in ast.parse(cell).body)
 
 
-def _injected(namespace: Mapping[str, Any]) -> list[str]:
+def _injected(cells: list[str]) -> list[str]:
     """The names that papermill passed, in a cell of its own."""
     return [
         ast.unparse(node.targets[0])
-        for cell, node in _statements(namespace)
+        for cell, node in _statements(cells)
         if cell.startswith("# Parameters\n") and isinstance(node, ast.Assign)
     ]
 
@@ -33,7 +33,7 @@ def check_parameters(namespace: dict[str, Any]) -> dict[str, Any]:
     # IPython runs a cell one statement at a time, and Python 3.14 keeps only the last annotation.
     annotations = {
         ast.unparse(node.target): ast.unparse(node.annotation)
-        for _, node in _statements(namespace)
+        for _, node in _statements(namespace["In"])
         if isinstance(node, ast.AnnAssign)
     }
     fields: dict[str, Any] = {
@@ -41,7 +41,7 @@ def check_parameters(namespace: dict[str, Any]) -> dict[str, Any]:
         for name, kind in annotations.items()
         if name in namespace
     }
-    refuse_unknown(_injected(namespace), fields)
+    refuse_unknown(_injected(namespace["In"]), fields)
     chapter = create_model("Parameters", __base__=Settings, **fields)
     parameters = dict(chapter(**{name: namespace[name] for name in fields}))
     namespace.update(parameters)
@@ -52,4 +52,4 @@ def job_settings(kind: type[S], namespace: Mapping[str, Any]) -> S:
     """A job's settings from its notebook: those that papermill passed, or that were edited."""
     fields = kind.model_fields
     edited = [name for name, field in fields.items() if namespace[name] != field.default]
-    return kind(**{name: namespace[name] for name in (*edited, *_injected(namespace))})
+    return kind(**{name: namespace[name] for name in (*edited, *_injected(namespace["In"]))})

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from dpbook.jobs.synthesize.release import SynthesizeJob
+from dpbook.jobs.synthesize.fit import SynthesizeJob
 from dpbook.jobs.synthesize.report import Findings
 from dpbook.jobs.synthesize.settings import Settings
 from dpbook.paths import NOTEBOOKS

@@ -5,13 +5,14 @@ from pathlib import Path
 
 import yaml
 
-from dpbook.jobs.synthesize.release import read_table
+from dpbook.jobs.synthesize.fit import read_table
 from dpbook.jobs.synthesize.settings import Settings
 from lib.dp import epsilon_to_zcdp
 from lib.errors import InputError
+from lib.synth.tables.checks import schema_for
+from lib.synth.tables.fingerprint import Fingerprint
 from lib.synth.tables.outlook import outlook
-from lib.synth.tables.pipeline import plan
-from lib.synth.tables.record import Fingerprint, Record
+from lib.synth.tables.record import Record
 from lib.synth.tables.schema import Schema, plain_schema, read_schema
 
 _NOTE = """\
@@ -67,7 +68,7 @@ def rehearse(s: Settings) -> str:
     given = read_schema(s.schema)
     table = read_table(s, given)
     names = list(table)
-    schema = plan(names, given, s)
+    schema = schema_for(names, given, s)
     lines = [f"The table passes the check. The column names are taken as public: {names}"]
     if s.file and (total := Record().total(Fingerprint.of(table))).runs:
         lines.append(

@@ -1,7 +1,7 @@
 """The `synthesize` job."""
 
 from dpbook.jobs.synthesize.dry_run import rehearse
-from dpbook.jobs.synthesize.release import SynthesizeJob
+from dpbook.jobs.synthesize.fit import SynthesizeJob
 from dpbook.jobs.synthesize.report import Findings
 from dpbook.jobs.synthesize.settings import Settings
 from dpbook.report import Report

@@ -1,26 +1,27 @@
 """What a `synthesize` run found: its summary, its warnings and its report. None is for release."""
 
 import math
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from dpbook.jobs.synthesize.comparison import MOST_ROWS, Comparison
-from dpbook.jobs.synthesize.release import SynthesizeJob, refusal
+from dpbook.jobs.synthesize.fit import SynthesizeJob
+from dpbook.jobs.synthesize.release import refusal
+from dpbook.jobs.synthesize.summary import Score, Summary
 from dpbook.jobs.synthesize.verdict import Fitness
-from dpbook.report import Plot, Report, Summary, Verdict, counted, new_axes
+from dpbook.report import Plot, Report, Verdict, counted, new_axes
 from lib.dp import dp_tradeoff
 from lib.runs.tables.names import column_named
 from lib.synth.methods import method_named
 from lib.synth.tables.cells import Cells
 from lib.synth.tables.column import Column
-from lib.synth.tables.generator import Generator
-from lib.synth.tables.pipeline import STRICT_EPSILON, capped
+from lib.synth.tables.generator import Generator, losses
+from lib.synth.tables.pipeline import capped
 from lib.synth.tables.record import Total
 from lib.synth.tables.schema import read_schema
 
-WEAK_EPSILON = 10
+WEAK_EPSILON = 10  # above it the job warns: the odds on any guess may grow 22,000 times
 _DRAW = ("generator", "n_rows", "seed", "out_dir")  # all that a saved generator uses
 
 
@@ -57,7 +58,7 @@ def _budget_warnings(generator: Generator, total: Total | None) -> list[str]:
         return []
     warnings = []
     # Judged at the strict delta too, since a lax one gives a weak guarantee a small epsilon.
-    if (epsilon := max(total.epsilon, facts.get(STRICT_EPSILON) or 0)) > WEAK_EPSILON:
+    if (epsilon := max(total.epsilon, facts["epsilon_at_delta_1e-9"] or 0)) > WEAK_EPSILON:
         where = "over all runs" if epsilon == total.epsilon else "at delta 1e-9"
         warnings.append(f"Epsilon is {epsilon:.3g} {where}, so the guarantee says very little.")
     if generator.n_rows < 10 * facts["noise"]:
@@ -65,8 +66,8 @@ def _budget_warnings(generator: Generator, total: Total | None) -> list[str]:
     return warnings
 
 
-def _tradeoff_plot(facts: dict[str, Any], unit: str) -> Plot:
-    curve = dp_tradeoff(epsilon=facts["epsilon_spent"], delta=facts["delta_spent"])
+def _tradeoff_plot(epsilon: float, delta: float, unit: str) -> Plot:
+    curve = dp_tradeoff(epsilon=epsilon, delta=delta)
     alarms = np.linspace(0, 1, 1001)
     figure, axes = new_axes(x="outsiders wrongly said to be in the table", y="members missed")
     axes.plot(alarms, curve(alarms), "-", label="the best attacker allowed")
@@ -103,7 +104,7 @@ class Findings:
         self.target: str | None = None
         s = job.settings
         self.doubts = [*_budget_warnings(generator, job.total), *job.warnings]
-        warnings = [*self.doubts, *generator._losses()]
+        warnings = [*self.doubts, *losses(generator)]
         real = job.table
         scores = []
         if real is not None:
@@ -121,9 +122,9 @@ class Findings:
                     scores = self.comparison.scores(self.target)
         self.fitness = Fitness(generator, real, self.comparison, self.target, scores)
         warnings = [self.refusal, *warnings] if self.refusal else warnings
-        self.summary: Summary = self._summary(len(rows)) | {"scores": scores, "warnings": warnings}
+        self.summary = self._summary(scores, warnings)
 
-    def _summary(self, n_rows: int) -> Summary:
+    def _summary(self, scores: list[Score], warnings: list[str]) -> Summary:
         facts = self.facts
         s = self.job.settings
         total = self.job.total
@@ -136,20 +137,24 @@ class Findings:
             "format_version": 1,
             "verdict": self.fitness.summary(),
             "publishable": facts["publishable"],
-            **{key: facts[key] for key in ("guarantee", "epsilon_spent", "delta_spent")},
+            "guarantee": facts["guarantee"],
+            "epsilon_spent": facts["epsilon_spent"],
+            "delta_spent": facts["delta_spent"],
             "epsilon_added": 0.0 if free else facts["epsilon_spent"],
-            STRICT_EPSILON: facts.get(STRICT_EPSILON),
-            "epsilon_all_runs": total and total.epsilon,
-            "delta_all_runs": total and total.delta,
-            "n_runs": total and total.runs,
+            "epsilon_at_delta_1e-9": facts["epsilon_at_delta_1e-9"],
+            "epsilon_all_runs": total.epsilon if total else None,
+            "delta_all_runs": total.delta if total else None,
+            "n_runs": total.runs if total else None,
             "method": facts["method"],
             "unit": "person" if facts["person_column"] else "row",
             "seeded": facts["seeded"],
-            "n_rows": n_rows,
+            "n_rows": len(self.rows),
             "ledger": [{"what": w, "rho": r, "delta": d} for w, r, d in facts["ledger"]],
             "dropped_columns": {name: facts["notes"].get(name, unexplained) for name in dropped},
             "lost_categories": {name: found.categories for name, found in lost.items()},
             "parameters": dict(s) | {"seed": None if s.seed is None else "withheld"},
+            "scores": scores,
+            "warnings": warnings,
         }
 
     def _headline(self) -> str:
@@ -161,7 +166,7 @@ class Findings:
                 f"guarantee: dp, with epsilon {summary['epsilon_spent']:g} and delta "
                 f"{summary['delta_spent']:g} for each {summary['unit']}"
             )
-        if strict := summary[STRICT_EPSILON]:
+        if strict := summary["epsilon_at_delta_1e-9"]:
             claim += f" (epsilon {math.ceil(strict * 100) / 100:g} at delta 1e-9)"
         again = " The saved generator drew them, at no further cost." if self.job.saved else ""
         rows = counted(summary["n_rows"], "rows")
@@ -178,10 +183,11 @@ class Findings:
         advice = self.summary["verdict"]["advice"]
         if not advice or not (total := self.job.total):
             return advice
+        after = total.epsilon + (self.facts["epsilon_spent"] or 0)
         return [
             *advice,
             "Another run like this one brings the total on these people to epsilon "
-            f"{total.epsilon + self.facts['epsilon_spent']:g}. What you choose by reading this "
+            f"{after:g}. What you choose by reading this "
             "verdict is outside the guarantee.",
         ]
 
@@ -211,7 +217,7 @@ class Findings:
             )
         return f"You may publish {self.job.release}, and nothing else.{self._so_far()}"
 
-    def write(self) -> Report:
+    def write(self) -> Report[Summary]:
         """Write `report.html` and `summary.json`."""
         used = self.summary["parameters"]
         parts = {

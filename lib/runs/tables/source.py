@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 import psutil
 import pyarrow as pa
@@ -33,7 +33,7 @@ _KINDS = {".csv": "csv", ".tsv": "csv", ".tab": "csv", ".xlsx": "xlsx", ".xlsm":
 _KINDS |= {".jsonl": "jsonl", ".ndjson": "jsonl", ".json": "jsonl"}
 _KINDS |= {".parquet": "parquet", ".pq": "parquet", ".dta": "stata"}
 _UNREAD = {".xls", ".ods", ".zip", ".tar", ".pkl", ".pickle", ".feather", ".sav", ".pdf"}
-_PACKED: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+_PACKED: dict[str, Callable[..., IO]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 
 
 @dataclass(kw_only=True)
@@ -75,7 +75,7 @@ class Source:
         return "jsonl" if 2 * sum(objects) > len(objects) else "csv"
 
     @property
-    def spell(self) -> Callable[[Any], str]:
+    def spell(self) -> Callable[[object], str]:
         """One empty cell makes floats of a column's integers, which must not show if `private`."""
         return cell_text if self.private else typed_text
 
@@ -98,7 +98,7 @@ class Source:
             if not any(part.startswith(("_", ".")) for part in file.relative_to(self.path).parts)
         ]
 
-    def open(self, mode: str = "rb", **options: Any) -> IO:
+    def open(self, mode: str = "rb", **options: str) -> IO:
         return _PACKED.get(self.path.suffix.lower(), open)(self.path, mode, **options)
 
     def lines(self) -> Iterator[str]:

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from decimal import Context, Decimal
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,7 +12,7 @@ import pyarrow as pa
 _DIGITS = Context(prec=80, Emin=-99, Emax=99)
 
 
-def _text(value: Any) -> str:
+def _text(value: object) -> str:
     if isinstance(value, str):
         return value
     if isinstance(value, float | np.floating):
@@ -34,7 +33,7 @@ def _text(value: Any) -> str:
     return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
 
 
-def cell_text(value: Any) -> str:
+def cell_text(value: object) -> str:
     """A value as text that does not betray its column's type, which other rows may have decided.
 
     A value that has no text is empty, so that no cell can stop a run.
@@ -48,12 +47,12 @@ def cell_text(value: Any) -> str:
         return ""
 
 
-def typed_text(value: Any) -> str:
+def typed_text(value: object) -> str:
     """`cell_text`, but a float keeps its point, as in `5.0`."""
     return str(value) if isinstance(value, float) and value == value else cell_text(value)
 
 
-def _held(scalar: pa.Scalar) -> Any:
+def _held(scalar: pa.Scalar) -> object:
     """Its value, or `None` if Python has none for it, as for a date in the year 10000."""
     try:
         return scalar.as_py()
@@ -61,7 +60,7 @@ def _held(scalar: pa.Scalar) -> Any:
         return None
 
 
-def arrow_texts(values: pa.Array, spell: Callable[[Any], str] = cell_text) -> pa.Array:
+def arrow_texts(values: pa.Array, spell: Callable[[object], str] = cell_text) -> pa.Array:
     """`spell` of each value. Whole numbers and valid text are left to Arrow, for speed."""
 
     def each(values: pa.Array) -> pa.Array:
@@ -79,7 +78,7 @@ def arrow_texts(values: pa.Array, spell: Callable[[Any], str] = cell_text) -> pa
     return each(values)
 
 
-def column_texts(column: pd.Series, spell: Callable[[Any], str] = cell_text) -> pa.Array:
+def column_texts(column: pd.Series, spell: Callable[[object], str] = cell_text) -> pa.Array:
     """`spell` of each cell, whatever the column's type."""
     if isinstance(column.dtype, pd.StringDtype | pd.ArrowDtype) or column.dtype.kind in "iufbM":
         with suppress(pa.ArrowException, TypeError, UnicodeError):

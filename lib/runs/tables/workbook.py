@@ -4,8 +4,8 @@ import re
 import warnings
 from collections.abc import Generator, Iterator
 from itertools import islice
-from typing import Any
-from xml.etree.ElementTree import iterparse
+from typing import TYPE_CHECKING
+from xml.etree.ElementTree import Element, iterparse
 from zipfile import ZipFile
 
 from lib.errors import InputError
@@ -14,13 +14,16 @@ from lib.runs.tables.names import has, listed, name_key
 from lib.runs.tables.source import Row, Source
 from lib.runs.tables.values import cell_text
 
+if TYPE_CHECKING:
+    from openpyxl.worksheet._read_only import ReadOnlyWorksheet as Sheet
+
 #: A sheet with this many rows could be the data, and so could one with a tenth of the longest's.
 _LONG = 50
 #: A range such as A2:A6. Merged, it shows its value for every row, and holds it for the first.
 _DOWNWARDS = re.compile(r"([A-Z]+)\d+:\1\d+")
 
 
-def _rows(sheet: Any) -> Iterator[Row]:
+def _rows(sheet: "Sheet") -> Iterator[Row]:
     """Each is as long as its own last cell makes it. An error such as #N/A is an empty cell."""
     from openpyxl.cell.cell import ERROR_CODES
 
@@ -33,7 +36,7 @@ def _rows(sheet: Any) -> Iterator[Row]:
             yield number, cells
 
 
-def _could_be_data(sheets: list[Any], source: Source) -> list[Any]:
+def _could_be_data(sheets: list["Sheet"], source: Source) -> list["Sheet"]:
     tops = {sheet: [cells for _, cells in islice(_rows(sheet), 10 * _LONG)] for sheet in sheets}
     named = [s for s in sheets if any(has(row, source.named) for row in tops[s][:HEADER_WITHIN])]
     if named:
@@ -49,7 +52,7 @@ def _could_be_data(sheets: list[Any], source: Source) -> list[Any]:
     ]
 
 
-def _choose(sheets: list[Any], source: Source) -> Any:
+def _choose(sheets: list["Sheet"], source: Source) -> "Sheet":
     titles = [sheet.title for sheet in sheets]
     if len(sheets) == 1:
         return sheets[0]
@@ -73,11 +76,11 @@ def _choose(sheets: list[Any], source: Source) -> Any:
     return found[0]
 
 
-def _is_hidden(element: Any, size: str) -> bool:
+def _is_hidden(element: Element, size: str) -> bool:
     return element.get("hidden") in ("1", "true") or float(element.get(size, 1)) < 0.5
 
 
-def _unseen(sheet: Any, *, uncalculated: bool) -> list[str]:
+def _unseen(sheet: "Sheet", *, uncalculated: bool) -> list[str]:
     """What the sheet holds and does not show, or shows and does not hold.
 
     openpyxl's streaming reader tells neither, so this reads the sheet's XML.

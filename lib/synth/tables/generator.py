@@ -2,14 +2,14 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Literal, TypedDict, cast
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from safetensors.numpy import load_file, save
 
 from lib.errors import InputError, require_count
-from lib.runs.cache import digest
 from lib.runs.stored import DAMAGE, Format, write_weights
 from lib.runs.tables.names import columns_like
 from lib.synth.methods import Model, described, method_named
@@ -17,8 +17,34 @@ from lib.synth.tables import relations
 from lib.synth.tables.schema import Schema, plain_schema, read_schema, version
 
 _FORMAT = Format("dpbook-generator", version=2)
-_FACTS = {"method", "guarantee", "epsilon_spent", "delta_spent", "seeded", "rows_per_person"}
-_FACTS |= {"person_column", "ledger", "given", "notes", "least_count", "noise"}
+
+Facts = TypedDict(
+    "Facts",
+    {
+        "method": str,
+        "guarantee": Literal["dp", "none"],
+        "publishable": bool,
+        "epsilon_spent": float | None,
+        "delta_spent": float | None,
+        "epsilon_at_delta_1e-9": float | None,
+        "seeded": bool,
+        "person_column": str | None,
+        "rows_per_person": int,
+        "ledger": list[tuple[str, float, float]],  # each question, with its rho and its delta
+        "given": dict[str, list[str]],  # for each column, the keys that the user's schema gave
+        "integer_names": list[str],  # the columns that a frame named by an integer
+        "target_column": str | None,
+        "notes": dict[str, str],  # why a column was dropped, or needs a look
+        "least_count": int,  # about how many rows a category needed, to be found
+        "noise": float,  # about how many rows of noise each count got
+    },
+)
+#: What a generator of an earlier release lacks.
+_LATER_FACTS: dict[str, object] = {
+    "integer_names": [],
+    "target_column": None,
+    "epsilon_at_delta_1e-9": None,
+}
 
 
 @dataclass(frozen=True)
@@ -33,10 +59,10 @@ class Generator:
 
     _columns: Schema
     _model: Model | None
-    facts: dict[str, Any]
+    facts: Facts
 
     @property
-    def schema(self) -> dict[str, Any]:
+    def schema(self) -> dict:
         """The complete schema, in the form that `synthesize` takes."""
         return plain_schema(self._columns)
 
@@ -44,46 +70,6 @@ class Generator:
     def n_rows(self) -> int:
         """The noisy number of rows of the table, or the exact one if there is no guarantee."""
         return self._model.n_rows if self._model else 0
-
-    def _key(self) -> str:
-        """What tells this fit from any other, also once it is published."""
-        return digest(self.facts["ledger"], self._model and self._model.tensors())
-
-    def _published(self) -> "Generator":
-        """Without the names of dropped columns, unless the user's schema describes them.
-
-        If a file had no header after all, such a name is somebody's identifier or free text.
-        """
-        facts = dict(self.facts)
-        people = columns_like(list(self._columns), str(facts["person_column"]))
-        described = {name for name, given in facts["given"].items() if given} - set(people)
-        columns = {n: c for n, c in self._columns.items() if c.kind != "drop" or n in described}
-        for key in ("given", "notes"):
-            facts[key] = {name: fact for name, fact in facts[key].items() if name in columns}
-        facts["integer_names"] = [n for n in facts.get("integer_names", ()) if n in columns]
-        if facts.get("target_column") not in columns:
-            facts["target_column"] = None
-        if facts["person_column"]:
-            facts["person_column"] = "the identifier"
-        return Generator(columns, self._model, facts)
-
-    def _losses(self) -> list[str]:
-        """What must not pass in silence: an empty copy, a lost target, the notes."""
-        notes = self.facts["notes"]
-        target = self.facts.get("target_column")
-        losses = []
-        if self._model is None:
-            losses.append("No column is left. Give a schema, fewer columns or a larger epsilon.")
-        elif target is not None and self._columns[target].kind == "drop":
-            losses.append(f"The copy lacks the target_column {target!r}. Describe it in a schema.")
-        alike: dict[str, list[str]] = {}
-        for name, note in notes.items():
-            dropped = "dropped: " if self._columns[name].kind == "drop" else ""
-            alike.setdefault(dropped + note, []).append(repr(name))
-        return losses + [
-            f"{', '.join(names)} {'were' if names[1:] else 'was'} {note}."
-            for note, names in alike.items()
-        ]
 
     def sample(
         self,
@@ -105,22 +91,14 @@ class Generator:
         rng = np.random.default_rng(rng)
         table: dict[str | int, pd.Series] = {}
         for name, texts in relations.draw(self._columns, self._model.sample, n_rows, rng).items():
-            label = int(name) if name in self.facts.get("integer_names", ()) else name
+            label = int(name) if name in self.facts["integer_names"] else name
             table[label] = texts if text else self._columns[name].typed(texts)
         return pd.DataFrame(table)
 
     def save(self, folder: str | Path) -> None:
         """Write it to `folder`. A dropped column is named only if your schema describes it."""
-        self._published()._write(Path(folder).expanduser(), public=self.facts["guarantee"] == "dp")
-
-    def _write(self, folder: Path, *, public: bool) -> None:
-        """`weights.safetensors` and then `generator.json`, whose presence marks the end."""
-        tensors = self._model.tensors() if self._model else {}
-        arrays = {name: np.ascontiguousarray(array) for name, array in tensors.items()}
-        weights = folder / "weights.safetensors"
-        write_weights(weights, save(arrays), about="generator.json", public=public)
-        oldest = Format(_FORMAT.name, version(self._columns), public)  # that holds these columns
-        oldest.write(folder / "generator.json", {"schema": self.schema, "facts": self.facts})
+        public = self.facts["guarantee"] == "dp"
+        write_generator(for_release(self), Path(folder).expanduser(), public=public)
 
     @classmethod
     def load(cls, folder: str | Path) -> "Generator":
@@ -138,16 +116,71 @@ class Generator:
             raise InputError(f"{found[0]} needs the method {method!r}, which this release lacks.")
         try:
             columns = relations.linked(read_schema(dict(content["schema"])))
-            facts = dict(content["facts"])
+            facts = _LATER_FACTS | content["facts"]
             facts["publishable"] = facts["guarantee"] == "dp" and not facts["seeded"]
+            facts["ledger"] = list(map(tuple, facts["ledger"]))
             tensors = load_file(found[0] / "weights.safetensors")
             sizes = [column.size for column in columns.values() if column.kind != "drop"]
             model = None
             if sizes:
                 model = method_named(facts["method"]).load(tensors)
                 model.sample(1, np.random.default_rng(0))
-            if set(facts) >= _FACTS and (not sizes or tensors["sizes"].tolist() == sizes):
-                return cls(columns, model, facts)
+            complete = set(facts) >= Facts.__required_keys__
+            if complete and (not sizes or tensors["sizes"].tolist() == sizes):
+                return cls(columns, model, cast(Facts, facts))
         except DAMAGE:
             pass
         raise InputError(f"The generator in {found[0]} is damaged, or was edited.")
+
+
+def arrays(generator: Generator) -> dict[str, NDArray] | None:
+    """Those of its model. It has none if every column was dropped."""
+    return generator._model.tensors() if generator._model else None
+
+
+def write_generator(generator: Generator, folder: Path, *, public: bool) -> None:
+    """Write all of it. `generator.json` comes last, so that its presence marks the end."""
+    tensors = {name: np.ascontiguousarray(a) for name, a in (arrays(generator) or {}).items()}
+    weights = folder / "weights.safetensors"
+    write_weights(weights, save(tensors), about="generator.json", public=public)
+    oldest = Format(_FORMAT.name, version(generator._columns), public)  # that holds these columns
+    oldest.write(folder / "generator.json", {"schema": generator.schema, "facts": generator.facts})
+
+
+def for_release(generator: Generator) -> Generator:
+    """Without the names of dropped columns, unless the user's schema describes them.
+
+    If a file had no header after all, such a name is somebody's identifier or free text.
+    """
+    facts = generator.facts.copy()
+    columns = generator._columns
+    described = {name for name, given in facts["given"].items() if given}
+    if facts["person_column"]:
+        described -= set(columns_like(list(columns), facts["person_column"]))
+        facts["person_column"] = "the identifier"
+    named = {name: c for name, c in columns.items() if c.kind != "drop" or name in described}
+    facts["given"] = {name: keys for name, keys in facts["given"].items() if name in named}
+    facts["notes"] = {name: note for name, note in facts["notes"].items() if name in named}
+    facts["integer_names"] = [name for name in facts["integer_names"] if name in named]
+    if facts["target_column"] not in named:
+        facts["target_column"] = None
+    return Generator(named, generator._model, facts)
+
+
+def losses(generator: Generator) -> list[str]:
+    """A warning for an empty copy, for a lost target, and for each note on the columns."""
+    columns = generator._columns
+    target = generator.facts["target_column"]
+    warnings = []
+    if generator._model is None:
+        warnings.append("No column is left. Give a schema, fewer columns or a larger epsilon.")
+    elif target is not None and columns[target].kind == "drop":
+        warnings.append(f"The copy lacks the target_column {target!r}. Describe it in a schema.")
+    names_by_note: dict[str, list[str]] = {}
+    for name, note in generator.facts["notes"].items():
+        dropped = "dropped: " if columns[name].kind == "drop" else ""
+        names_by_note.setdefault(dropped + note, []).append(repr(name))
+    return warnings + [
+        f"{', '.join(names)} {'were' if names[1:] else 'was'} {note}."
+        for note, names in names_by_note.items()
+    ]

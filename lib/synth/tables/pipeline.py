@@ -1,39 +1,28 @@
 """From a raw table to a generator: check it, cap each person's rows, find the schema, fit."""
 
-import difflib
 import warnings
-from collections import Counter
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from lib.dp.ledger import Ledger
-from lib.errors import InputError
 from lib.runs.journal import set_aside_if_outdated
-from lib.runs.tables.header import require_names
-from lib.runs.tables.names import column_named, columns_like
-from lib.runs.tables.reader import read_file
-from lib.runs.tables.source import Source
-from lib.runs.tables.totals import require_no_totals
+from lib.runs.tables.names import column_named
 from lib.synth.curator import Curator, stream
-from lib.synth.marginals import MAX_COLUMNS
 from lib.synth.methods import Task, method_named
 from lib.synth.tables import relations
 from lib.synth.tables.cells import Cells
-from lib.synth.tables.column import Column
+from lib.synth.tables.checks import checked_table, schema_for
 from lib.synth.tables.discovery import Discovery
-from lib.synth.tables.generator import Generator
+from lib.synth.tables.generator import Facts, Generator, losses
 from lib.synth.tables.outlook import new_ledger
-from lib.synth.tables.people import may_be_no_person, require_one_row_each
-from lib.synth.tables.record import Fingerprint, Record, Run
+from lib.synth.tables.record import Record
 from lib.synth.tables.schema import Schema, read_schema
 from lib.synth.tables.settings import FitSettings
 
-STRICT_EPSILON = "epsilon_at_delta_1e-9"
 BEGUN_AGAIN = (
     "An earlier release began this run, and asked other questions. It begins again, which costs "
     "nothing more if that run never finished: then it released nothing."
@@ -54,84 +43,6 @@ def capped(person: Cells, most: int) -> NDArray[np.bool_]:
     return keep & (person.position([""]) < 0)[person.index]
 
 
-def _refuse_misspelt(dropped: str, names: list[str], given: Schema) -> None:
-    """Or the column that was meant would be released."""
-    unlisted = {name.lower(): name for name in names if not columns_like(list(given), name)}
-    close = difflib.get_close_matches(dropped.lower(), unlisted, n=1, cutoff=0.8)
-    if close and not columns_like(names, dropped):
-        raise InputError(
-            f"The schema drops {dropped!r}, and the table has {unlisted[close[0]]!r} instead. Mend "
-            "the spelling or, to keep that column, list it in the schema too."
-        )
-
-
-def plan(names: list[str], given: Schema, settings: FitSettings) -> Schema:
-    """A column of the schema for each name. Only public facts can make this refuse."""
-    twice = [name for name, count in Counter(names).items() if count > 1]
-    if twice:
-        raise InputError(f"The table has more than one column {twice[0]!r}. Rename one.")
-    schema = {name: Column() for name in names}
-    for name, column in given.items():
-        if column.kind == "drop":  # the table need not have it
-            _refuse_misspelt(name, names, given)
-            schema |= dict.fromkeys(columns_like(names, name), column)
-        else:
-            schema[column_named(names, name)] = column
-    if settings.person_column is not None:
-        schema[column_named(names, settings.person_column)] = Column(kind="drop")
-    target = settings.target_column
-    if target is not None and schema[column_named(names, target)].kind == "drop":
-        raise InputError(f"target_column {target!r} is dropped, or is the person_column.")
-    kept = sum(column.kind != "drop" for column in schema.values())
-    if not 1 <= kept <= MAX_COLUMNS:
-        raise InputError(
-            f"The table has {kept:,} columns to synthesize; the limit is 1 to {MAX_COLUMNS}. "
-            "Leave a column out with kind: drop in the schema."
-        )
-    return relations.linked(schema)
-
-
-def checked_table(
-    table: pd.DataFrame | str | Path, given: Schema, settings: FitSettings
-) -> pd.DataFrame:
-    """The table of a file or a frame, if the guarantee can cover it. This spends nothing."""
-    if isinstance(table, pd.DataFrame):
-        source = "the table"
-        has_header_line = False
-        named = [name for name in table.index.names if name not in (None, *table.columns)]
-        table = table.reset_index(named) if named else table
-        table = table.set_axis(pd.RangeIndex(len(table), name="Row"))
-        plan([str(name) for name in table.columns], given, settings)
-    else:
-        file = Source(
-            path=Path(table),
-            encoding=settings.encoding,
-            sheet=settings.sheet,
-            header=settings.header,
-            named=settings.named(given),
-            private=True,
-        )
-        table = read_file(file, lambda names: plan(names, given, settings))
-        source = file.name
-        has_header_line = file.kind in ("csv", "xlsx")
-    if not (has_header_line or settings.header):
-        require_names(table, settings.named(given), source)
-    require_no_totals(table, source)
-    names = [str(name) for name in table.columns]
-    person = settings.person_column and column_named(names, settings.person_column)
-    unsettled = not person or may_be_no_person(person, table.iloc[:, names.index(person)])
-    if unsettled and not settings.one_row_per_person:
-        require_one_row_each(table, source)
-    return table.reset_index(drop=True)
-
-
-def add_to_record(record: Record, table: Fingerprint, generator: Generator) -> None:
-    """A method with no guarantee has no epsilon to add, and nothing that may be published."""
-    facts = generator.facts
-    if facts["guarantee"] == "dp":
-        record.add(generator._key(), Run(table, facts["epsilon_spent"], facts["delta_spent"]))
-
-
 def fit_generator(
     table: pd.DataFrame,
     schema: Schema,
@@ -144,7 +55,7 @@ def fit_generator(
     integer_names = [str(name) for name in table.columns if isinstance(name, int | np.integer)]
     names = [str(name) for name in table.columns]
     table = table.set_axis(names, axis=1)
-    given = plan(names, schema, settings)
+    given = schema_for(names, schema, settings)
     target = None if settings.target_column is None else column_named(names, settings.target_column)
     people = np.arange(len(table))
     if settings.person_column is not None:
@@ -156,9 +67,9 @@ def fit_generator(
 
     ledger = new_ledger(given, epsilon=settings.epsilon, delta=settings.delta)
     watch(ledger)
-    curator = Curator(
-        ledger, seed=settings.seed, rows_per_person=settings.max_rows_per_person, journal=journal
-    )
+    seed = settings.seed
+    rows_per_person = settings.max_rows_per_person
+    curator = Curator(ledger, seed=seed, rows_per_person=rows_per_person, journal=journal)
     discovery = Discovery(cells, given, curator, target)
     found = discovery.run(len(table))
 
@@ -172,13 +83,25 @@ def fit_generator(
         orders={j: _order(found[name].centres) for j, name in enumerate(kept)},
         steps=settings.steps,
         curator=curator,
-        secret=np.random.default_rng()
-        if settings.seed is None
-        else stream("training", settings.seed),
+        secret=np.random.default_rng() if seed is None else stream("training", seed),
     )
-    model = method_named(settings.method).fit(task) if kept else None
+    method = method_named(settings.method)
+    model = method.fit(task) if kept else None
 
-    facts = _spending(settings, ledger) | {
+    guarantee = method.guarantee
+    strict = ledger.epsilon_at(1e-9, dpsgd=not guarantee.exact_noise) if guarantee else None
+    facts: Facts = {
+        "method": settings.method,
+        "guarantee": "dp" if guarantee else "none",
+        "publishable": guarantee is not None and seed is None,
+        # The answers decide how much each step takes, so the guarantee is the whole budget.
+        "epsilon_spent": settings.epsilon if guarantee else None,
+        "delta_spent": settings.delta if guarantee else None,
+        "epsilon_at_delta_1e-9": strict,
+        "seeded": seed is not None,
+        "person_column": settings.person_column,
+        "rows_per_person": rows_per_person,
+        "ledger": [(what, rho, delta) for what, rho, delta in ledger.entries if guarantee],
         "given": {n: [*column.model_dump(exclude_none=True)] for n, column in given.items()},
         "integer_names": integer_names,
         "target_column": target,
@@ -192,25 +115,6 @@ def fit_generator(
 def _order(centres: NDArray) -> list[int]:
     """The codes that stand for numbers, from the least."""
     return [code for code in np.argsort(centres).tolist() if not np.isnan(centres[code])]
-
-
-def _spending(settings: FitSettings, ledger: Ledger) -> dict[str, Any]:
-    guarantee = method_named(settings.method).guarantee
-    private = guarantee is not None
-    strict = guarantee and ledger.epsilon_at(1e-9, dpsgd=not guarantee.exact_noise)
-    return {
-        "method": settings.method,
-        "guarantee": "dp" if private else "none",
-        "publishable": private and settings.seed is None,
-        # The answers decide how much each step takes, so the guarantee is the whole budget.
-        "epsilon_spent": float(settings.epsilon) if private else None,
-        "delta_spent": float(settings.delta) if private else None,
-        STRICT_EPSILON: strict,
-        "seeded": settings.seed is not None,
-        "person_column": settings.person_column,
-        "rows_per_person": int(settings.max_rows_per_person),
-        "ledger": [list(entry) for entry in ledger.entries] if private else [],
-    }
 
 
 def synthesize(
@@ -289,12 +193,10 @@ def synthesize(
     if journal and set_aside_if_outdated(Path(journal)):
         warnings.warn(BEGUN_AGAIN, stacklevel=2)
     generator = fit_generator(table, given, settings, journal=journal)
-    said = generator._losses()
-    if record:
-        fingerprint = Fingerprint.of(table)
-        add_to_record(record, fingerprint, generator)
-        if (total := record.total(fingerprint)).runs > 1:
-            said.append(f"All runs on these people together have spent {total}.")
+    said = losses(generator)
+    total = record and record.count(generator, table)
+    if total and total.runs > 1:
+        said.append(f"All runs on these people together have spent {total}.")
     for sentence in said:
         warnings.warn(sentence, stacklevel=2)
     return generator

@@ -9,7 +9,8 @@ import pytest
 import yaml
 
 from dpbook.jobs.synthesize.dry_run import rehearse
-from dpbook.jobs.synthesize.release import NOTICE, SynthesizeJob
+from dpbook.jobs.synthesize.fit import SynthesizeJob
+from dpbook.jobs.synthesize.release import NOTICE
 from dpbook.jobs.synthesize.report import Findings
 from dpbook.jobs.synthesize.settings import Settings
 from lib.dp import zcdp_to_epsilon
@@ -326,7 +327,7 @@ def test_a_long_fit_shows_its_progress(tmp_path, small, monkeypatch, capsys):
         time.sleep(0.2)
         return Generator(*arguments, **options)
 
-    monkeypatch.setattr("dpbook.jobs.synthesize.release.PROGRESS_SECONDS", 0.02)
+    monkeypatch.setattr("dpbook.jobs.synthesize.fit.PROGRESS_SECONDS", 0.02)
     monkeypatch.setattr(pipeline, "Generator", slow)
     run(tmp_path, small, seed=0)
     assert "s: fitting the model." in capsys.readouterr().out

@@ -9,7 +9,8 @@ import pytest
 from lib.data import load_adult
 from lib.errors import InputError
 from lib.synth import synthesize
-from lib.synth.tables.record import Fingerprint, Record, Run
+from lib.synth.tables.fingerprint import Fingerprint
+from lib.synth.tables.record import Record, Spending
 
 
 def people(seed, n=3000):
@@ -80,7 +81,7 @@ def test_the_halves_of_a_census_are_two_tables():
 def test_runs_add_up_once_each_and_the_record_is_private():
     ours, theirs = Fingerprint.of(people(0)), Fingerprint.of(people(1))
     for key, table, epsilon in [("a", ours, 1), ("b", ours, 8), ("a", ours, 1), ("c", theirs, 5)]:
-        Record().add(key, Run(table, epsilon, 1e-6))
+        Record().add(key, Spending(table, epsilon, 1e-6))
     assert Record().total(ours) == (2, 9, 2e-6)
     for file in Record().folder.iterdir():
         assert file.stat().st_mode & 0o077 == 0 and "north" not in file.read_text()

@@ -1,0 +1,112 @@
+"""Knowing a table again after it is renamed, reordered or mended, or loses rows or columns.
+
+Its fingerprint is a few MinHash sketches. Two sketches agree in about the share of their buckets
+that is the Jaccard overlap of their sets: the common elements over all of them.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from lib.runs.tables.likeness import MISSING
+from lib.runs.tables.names import name_key
+from lib.synth.tables.cells import Cells, NumberFormat, matches
+
+BUCKETS = 256  # more: a sketch tells a smaller overlap from none
+_LEAST_OVERLAP = 0.05  # well above the 1 in 255 by which two buckets agree by chance
+_LEAST_BUCKETS = 6  # likewise, for a table too small to fill many
+_VARIED = 0.9  # a column's sketch tells tables apart only if other people's overlap it by less
+
+
+class Sketch(NamedTuple):
+    """Of a multiset of hashes: the second copy of a hash is another element than the first."""
+
+    #: In hexadecimal, for each bucket a byte of the least element that fell in it, or else 0.
+    minima: str
+    #: The overlap to expect with other people of the same kind. Few values make it high.
+    chance: float
+    #: A short hash of the whole multiset.
+    checksum: int
+
+    @classmethod
+    def of(cls, hashes: NDArray[np.uint64]) -> "Sketch":
+        distinct, counts = np.unique_counts(hashes)
+        copy = np.arange(len(hashes)) - np.repeat(np.cumsum(counts) - counts, counts)
+        elements = pd.util.hash_array(np.repeat(distinct, counts) + copy.astype(np.uint64))
+        unused = np.iinfo(np.uint64).max
+        least = np.full(BUCKETS, unused, np.uint64)
+        np.minimum.at(least, elements % BUCKETS, elements)
+        minima = np.where(least == unused, 0, 1 + least // BUCKETS % 255).astype(np.uint8)
+        repeats = counts[counts > 1]
+        half = np.random.default_rng(0).binomial(repeats, 0.5)
+        shared = np.minimum(half, repeats - half).sum()
+        chance = round(float(shared / max(len(hashes) - shared, 1)), 2)
+        return cls(minima.tobytes().hex(), chance, int(elements.sum() % 2**24))
+
+
+def _overlapping(ours: list[Sketch], theirs: list[Sketch]) -> NDArray[np.bool_]:
+    """For each pair, whether its Jaccard overlap is well above that of two halves of either."""
+
+    def minima(sketches: list[Sketch]) -> NDArray[np.uint8]:
+        packed = bytes.fromhex("".join(sketch.minima for sketch in sketches))
+        return np.frombuffer(packed, np.uint8).reshape(-1, BUCKETS)
+
+    second = minima(theirs)
+    used = np.array([np.sum((first > 0) | (second > 0), axis=1) for first in minima(ours)])
+    agree = np.array([np.sum((first == second) & (first > 0), axis=1) for first in minima(ours)])
+    chance = np.maximum.outer([s.chance for s in ours], [s.chance for s in theirs])
+    needed = np.maximum(chance ** (1 / 3), _LEAST_OVERLAP) * used
+    return agree >= np.maximum(needed, used.clip(1, _LEAST_BUCKETS))
+
+
+def _tells_tables_apart(cells: Cells) -> bool:
+    """A constant does not, nor do row numbers: other people's tables have the same."""
+    if len(cells.texts) < max(len(cells.index), 2) or not matches(cells.texts, r"^\d{1,15}$").all():
+        return len(cells.texts) > 1
+    numbers = cells.texts.cast(pa.int64()).to_numpy()
+    return bool(np.ptp(numbers) > 20 * len(numbers))
+
+
+def _cell_hashes(cells: Cells) -> NDArray[np.uint64]:
+    """Letter case, the spelling of a number and that of an empty cell make no difference."""
+    texts = pc.if_else(pa.array(cells.position(MISSING) < 0), pc.utf8_lower(cells.texts), "")
+    numbers = NumberFormat.of("0").read(texts)
+    as_words = pd.util.hash_array(texts.to_numpy(zero_copy_only=False), categorize=False)
+    as_numbers = pd.util.hash_array(numbers + 0.5)  # the hash of 0 is 0
+    return np.where(np.isnan(numbers), as_words, as_numbers)[cells.index]
+
+
+class Fingerprint(NamedTuple):
+    #: Of the rows' cells alone, of the cells with their columns' names, and of those without each
+    #: column in turn.
+    rows: list[Sketch]
+    columns: list[Sketch]
+
+    @classmethod
+    def of(cls, table: pd.DataFrame) -> "Fingerprint":
+        every = [(str(name), Cells.of(column)) for name, column in table.items()]
+        telling = [(name, cells) for name, cells in every if _tells_tables_apart(cells)]
+        columns = {name: _cell_hashes(cells) for name, cells in telling or every}
+        salts = pd.util.hash_array(np.array([name_key(name) for name in columns], object))
+        named = [pd.util.hash_array(h + s) for h, s in zip(columns.values(), salts, strict=True)]
+        # Sums, so that the order of the columns does not matter.
+        zero = np.zeros(len(table), np.uint64)
+        whole = sum(named, zero)
+        rows = [Sketch.of(sum(columns.values(), zero)), Sketch.of(whole)]
+        if len(named) > 2:
+            rows += [Sketch.of(whole - hashes) for hashes in named]
+        return cls(rows, list(map(Sketch.of, columns.values())))
+
+    def matches(self, other: "Fingerprint") -> bool:
+        """Whether they share rows, or else over half of the columns of the narrower table."""
+        ours, theirs = sorted([self.columns, other.columns], key=len)
+        varied = np.array([sketch.chance < _VARIED for sketch in ours])
+        similar = _overlapping(ours, theirs).any(axis=1) & varied
+        equal = np.isin([s.checksum for s in ours], [s.checksum for s in theirs])
+        shared = similar | equal
+        most = 2 * shared.sum() > len(ours) or (similar.sum() > max(1, varied.sum() / 2))
+        return bool(most or _overlapping(self.rows, other.rows).any())
