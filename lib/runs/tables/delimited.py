@@ -10,7 +10,7 @@ from typing import Any
 from lib.errors import InputError
 from lib.runs.tables.header import HEADER_WITHIN, filled, header_place
 from lib.runs.tables.likeness import Likeness
-from lib.runs.tables.names import has
+from lib.runs.tables.names import has, listed
 from lib.runs.tables.source import Row, Source
 
 #: Of two that fit as well the first wins, since cells hold the later ones more often.
@@ -43,11 +43,19 @@ def find_separator(source: Source) -> str:
             return has(rows[0], source.named), 0, 0, width > 1
         return has(rows[0], source.named), fitting, sum(len(row) == width for row in rows), True
 
+    fitting = [separator for separator in _SEPARATORS if fit(separator)[1]]
+    if source.private and source.header is False and len(fitting) > 1:  # one row could tip it
+        raise InputError(
+            f"The rows of {source.name} could be split at {listed(fitting)}. Add a line of names."
+        )
     return max(_SEPARATORS, key=fit)
 
 
 def _has_no_quoting(source: Source) -> bool:
-    """TSV is often written with no quoting, so that a text may start with a quote mark."""
+    """TSV is often written with no quoting, so that a text may start with a quote mark.
+
+    One row can decide this for all the others, so it is not asked of a private table.
+    """
     try:
         rows = split(source.lines(), "\t", strict=True)
         if not any(_TAB_AND_BREAK.search(cell) for row in rows for cell in row):
@@ -65,6 +73,7 @@ class _Lines:
 
     def __init__(self, source: Source, separator: str) -> None:
         self.separator = separator
+        self.private = source.private
         rows = [row for row in split(source.first_lines(), separator) if "\n" not in "".join(row)]
         widths = Counter(map(len, rows))
         self.widths = {width for width, count in widths.items() if count > 2 and width > 1}
@@ -78,8 +87,12 @@ class _Lines:
         if len(lines) >= _MANY_LINES and len(cells) > 1:  # whatever they hold: a file may be sorted
             widths = self.widths | {len(cells)}
             return sum(len(line) in widths for line in lines) >= 0.8 * len(lines)
+        if any(len(line) != len(cells) for line in lines):
+            return False
+        if self.private and len(lines) > 2:  # no person's row may be inside another's
+            return True
         # A short text may have a separator in each line by chance, so the cells must fit as well.
-        if len(lines) * (len(cells) - 1) < 3 or any(len(line) != len(cells) for line in lines):
+        if len(lines) * (len(cells) - 1) < 3:
             return False
         judged = [
             (j, column)
@@ -95,7 +108,7 @@ class _Lines:
 
 def delimited_rows(source: Source) -> Generator[Row, None, None]:
     separator = find_separator(source)
-    plain = separator == "\t" and _has_no_quoting(source)
+    plain = separator == "\t" and not source.private and _has_no_quoting(source)
     quoting = csv.QUOTE_NONE if plain else csv.QUOTE_MINIMAL
     reader = split(source.lines(), separator, strict=True, quoting=quoting)
     lines = None

@@ -6,7 +6,7 @@ from itertools import chain, islice
 
 from lib.errors import InputError
 from lib.runs.tables.header import filled, header_place, require_header
-from lib.runs.tables.likeness import Likeness, shape
+from lib.runs.tables.likeness import Likeness, is_value, shape
 from lib.runs.tables.source import TOP, Opened, Row, Source, batches
 
 #: Columns with no name are read this far. One stray cell in a sheet would add thousands.
@@ -61,13 +61,6 @@ def _broken(number: int, width: int, source: Source) -> InputError:
     )
 
 
-def _cannot_be_a_row(header: list[str], top: list[Row]) -> bool:
-    """Files that were joined end to end repeat their header. But under `0,1`, that is a row."""
-    others = [cells for _, cells in top if cells != header]
-    unseen = (all(cells[j : j + 1] != [name] for cells in others) for j, name in enumerate(header))
-    return len(header) > 1 and any(unseen)
-
-
 def read_grid(rows: Iterable[Row], source: Source) -> Opened:
     rows = _without_blanks(rows)
     top = list(islice(rows, TOP))
@@ -85,7 +78,10 @@ def read_grid(rows: Iterable[Row], source: Source) -> Opened:
         require_header(full, place, source)
         start, header = full[place]
         names = [cell.strip() for cell in header]
-        repeated = header if _cannot_be_a_row(header, full) else None
+        # Files that were joined end to end repeat their header. But `0,1` may be a row, and so
+        # may a header that the user had to vouch for.
+        like_a_row = source.header or len(names) == 1 or all(map(is_value, names))
+        repeated = None if like_a_row else header
     body: Iterable[Row] = (
         (n, cells) for n, cells in chain(top, rows) if n > start and cells != repeated
     )

@@ -116,8 +116,8 @@ def read_labelled(source: Source) -> pd.DataFrame:
             rows, source.header = found
             table = gather(read_grid(rows, source), source)
         else:
-            if source.header is None and source.kind in ("csv", "xlsx"):
-                source.header = _has_header(source)
+            if source.header is None and source.kind in ("csv", "xlsx") and not _has_header(source):
+                source.header = False
             table = read_file(source)
     table = table.iloc[:, _places(table, source)].set_axis(list(source.named), axis=1)
     return table.astype(str).reset_index(drop=True)

@@ -38,7 +38,7 @@ def _objects(source: Source) -> Iterator[tuple[int, dict]]:
 
 
 def _keys(source: Source) -> list[str]:
-    """In the order of most lines, and then of the alphabet, so that no one line decides it."""
+    """In the order of most lines, or else of the alphabet, and not of the first person's line."""
     orders = Counter(tuple(content) for _, content in _objects(source) if content)
     counts: Counter[str] = Counter()
     for order, count in orders.items():
@@ -149,10 +149,12 @@ def read_parquet_folder(source: Source) -> Opened:
 def read_stata(source: Source, file: IO) -> Opened:
     """Codes are read as their labels."""
     source.require_room(text=source.path.stat().st_size)
-    try:
-        table = pd.read_stata(file)
-    except ValueError:  # two codes share a label, which pandas' categories cannot
-        file.seek(0)
-        table = pd.read_stata(file, convert_categoricals=False)
-    columns = [column_texts(table[name], source.spell) for name in table]
+    # pandas' own conversion fails for all rows if two codes that occur share a label.
+    with pd.read_stata(file, convert_categoricals=False, iterator=True) as reader:
+        table = reader.read()
+        labels = [reader.value_labels().get(name, {}) for name in reader._lbllist]
+    columns = []
+    for (_, codes), own in zip(table.items(), labels, strict=True):
+        words = column_texts(codes.map(own).fillna(""))
+        columns.append(pc.if_else(pc.equal(words, ""), column_texts(codes, source.spell), words))
     return list(table), _numbered(iter([columns]))

@@ -18,7 +18,7 @@ from openpyxl import Workbook
 from lib.errors import InputError
 from lib.runs.tables.values import column_texts
 from lib.synth.tables.cells import Cells
-from tests.runs.tables.helpers import read_private
+from tests.runs.tables.helpers import read_private, saved
 
 
 @pytest.mark.parametrize(
@@ -153,3 +153,28 @@ def test_any_one_row_is_refused_or_changes_no_other(tmp_path_factory, suffix, ro
     if len(after) > len(before):
         del after[place]
     assert (names_after, after) == (names, before)
+
+
+@pytest.mark.parametrize(
+    ("name", "start", "rows", "added", "options"),
+    [
+        ("a.tsv", "age\ttown\n", '30\t"Oslo"\n', '33\t"Big" Apple\n', {}),
+        ("a.csv", "age,note\n", '30,ok\n41,ok\n52,5"\n', '33,"tall\n', {}),
+        ("a.csv", "note\n", 'ok\nok\n5"\n', '"tall\n', {"header": True}),
+        ("a.csv", "0,1\n", "0,1\n1,1\n", "0,0\n", {}),
+        ("a.csv", "", "7,5;blue\n", "3,5;red;blue\n", {"header": False}),
+    ],
+    ids=range(5),
+)
+def test_one_more_line_is_refused_or_changes_no_other(tmp_path, name, start, rows, added, options):
+    with suppress(InputError):
+        before = read_private(saved(tmp_path, start + rows * 40, name), **options)
+        after = read_private(saved(tmp_path, start + added + rows * 40, name), **options)
+        assert after[1:].to_numpy().tolist() == before.to_numpy().tolist()
+
+
+def test_stata_codes_that_share_a_label_change_no_other_cell(tmp_path):
+    labels = {"sex": {1: "male", 2: "female", 8: "missing", 9: "missing"}}
+    table = pd.DataFrame({"sex": [1, 2, 8, 9, 5]})
+    table.to_stata(path := tmp_path / "a.dta", write_index=False, value_labels=labels)
+    assert read_private(path)["sex"].tolist() == ["male", "female", "missing", "missing", "5"]
