@@ -1,21 +1,20 @@
 """The two text jobs as cached functions, so that a chapter measures just what a user would get."""
 
+import io
 import json
 from collections import Counter
+from contextlib import redirect_stdout
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import pandas as pd
 
+from dpbook import jobs
 from dpbook.chapters.intervals import percent_of
-from dpbook.jobs.text import attack_report, certify_report
-from dpbook.jobs.text.attack import AttackJob
-from dpbook.jobs.text.certify import CertifyJob
-from dpbook.notebooks import find_notebook
 from dpbook.report import Summary
 from lib.data import load_imdb
 from lib.runs.cache import cached_folder
-from lib.runs.files import read_json, write_json
+from lib.runs.files import read_json
 from lib.text.words import Text
 
 
@@ -26,22 +25,14 @@ class Run(NamedTuple):
     folder: Path
 
 
-def run_job(name: str, **given: Any) -> Run:
+def run_job(name: str, **given: object) -> Run:
     """Run `certify` or `attack` on a built-in set, with the job's defaults for all not `given`."""
-    notebook = find_notebook(name)
-    parameters = notebook.check(notebook.defaults() | given)
 
     def build(folder: Path) -> None:
-        settings = parameters | {"out_dir": str(folder)}
-        if name == "certify":
-            job = CertifyJob(settings)
-            summary = certify_report.summarise(job, job.certify(job.base_model()))
-        else:
-            search = AttackJob(settings)
-            summary = attack_report.summarise(search, search.attack(search.base_model()))
-        write_json(folder / "summary.json", summary)
+        with redirect_stdout(io.StringIO()):
+            jobs.run(name, **given, out_dir=str(folder))
 
-    folder = cached_folder(name, parameters, build)
+    folder = cached_folder(name, jobs.settings_of(name)(**given).model_dump(), build)
     with (folder / "rows.jsonl").open(encoding="utf-8") as lines:
         rows = pd.DataFrame(map(json.loads, lines))
     return Run(rows, read_json(folder / "summary.json"), folder)

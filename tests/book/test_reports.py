@@ -8,9 +8,9 @@ import pandas as pd
 import pytest
 from matplotlib.text import Text
 
+from dpbook import jobs
 from dpbook.report import Plot
 from lib.errors import InputError
-from tests.jobs.steps import run_notebook
 
 SCREENS = [{"width": 390, "height": 844}, {"width": 1280, "height": 800}]
 SMALLEST_PIXELS = 11
@@ -118,12 +118,12 @@ def label_heights(monkeypatch):
 def write_report(kind):
     job, given, _ = KINDS[kind]
     if kind == "generator":
-        run_notebook(job, data="small.csv", out_dir="fitted")
+        jobs.run(job, data="small.csv", out_dir="fitted")
     if kind == "partial":
         with pytest.raises(InputError, match="failures in a row"):
-            run_notebook(job, out_dir="out", **given)
+            jobs.run(job, out_dir="out", **given)
     else:
-        run_notebook(job, out_dir="out", **given)
+        jobs.run(job, out_dir="out", **given)
     return Path("out/report.html").resolve()
 
 

@@ -9,8 +9,8 @@ import pandas as pd
 import pytest
 from distributed import LocalCluster
 
-from dpbook.jobs.text.attack import AttackJob
-from dpbook.jobs.text.certify import CertifyJob
+from dpbook.jobs.attack.rows import AttackJob
+from dpbook.jobs.certify.rows import CertifyJob
 from dpbook.notebooks import find_notebook
 from dpbook.workers import in_order, require_cluster
 from lib.errors import InputError

@@ -10,9 +10,10 @@ import pandas as pd
 import pytest
 
 from dpbook.command import main
-from dpbook.jobs.text import attack_report, certify_report
-from dpbook.jobs.text.attack import AttackJob
-from dpbook.jobs.text.certify import CertifyJob
+from dpbook.jobs.attack import report as attack_report
+from dpbook.jobs.attack.rows import AttackJob
+from dpbook.jobs.certify import report as certify_report
+from dpbook.jobs.certify.rows import CertifyJob
 from dpbook.jobs.text.settings import WINDOWS
 from dpbook.notebooks import find_notebook
 from lib.errors import InputError

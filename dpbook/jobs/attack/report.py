@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 from markupsafe import Markup
 
+from dpbook.jobs.attack.rows import AttackJob
 from dpbook.jobs.text import findings
-from dpbook.jobs.text.attack import AttackJob
 from dpbook.jobs.text.findings import described
 from dpbook.jobs.text.job import untouched
 from dpbook.report import Level, Plot, Report, Summary, Verdict, counted

@@ -5,9 +5,9 @@ import math
 import numpy as np
 import pandas as pd
 
+from dpbook.jobs.certify.rows import CertifyJob
 from dpbook.jobs.shares import INTERVAL_ALPHA
 from dpbook.jobs.text import findings
-from dpbook.jobs.text.certify import CertifyJob
 from dpbook.jobs.text.findings import described
 from dpbook.jobs.text.job import untouched
 from dpbook.report import Level, Plot, Report, Summary, Verdict, counted, new_axes

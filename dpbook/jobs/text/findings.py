@@ -111,6 +111,6 @@ def write(job: TextJob, name: str, verdict: Verdict, summary: Summary, **parts: 
     if partial:
         verdict = Verdict("caution", "Partial result.", verdict.headline)
     parts |= {"job": job, "partial": partial}
-    report = Report(f"jobs/text/{name}.html.jinja", verdict, summary, parts)
+    report = Report(f"jobs/{name}/report.html.jinja", verdict, summary, parts)
     report.write(job.folder.path, finished=not partial)
     return report

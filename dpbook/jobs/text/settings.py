@@ -5,7 +5,7 @@ the user gave. Their defaults are here and in `Options`.
 """
 
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any, Self
@@ -13,6 +13,7 @@ from typing import Any, Self
 from dpbook.workers import require_cluster
 from lib.errors import InputError
 from lib.runs.claim import stored_identity
+from lib.settings import Settings
 from lib.text.methods import METHODS
 from lib.text.models.defence import TRAINING, Method, Options
 
@@ -77,10 +78,14 @@ class TextSettings(Options):
     unused: frozenset[str] = frozenset()
 
     @classmethod
-    def read(cls, parameters: Mapping[str, Any]) -> Self:
+    def read(cls, parameters: Settings) -> Self:
         """From a notebook's parameters. Bad combinations are refused."""
-        values = {name: value for name, value in parameters.items() if value is not None}
-        given = frozenset(name for name, value in values.items() if value is not False)
+        values = {name: value for name, value in parameters if value is not None}
+        if "early_stop" not in parameters.model_fields_set:
+            del values["early_stop"]
+        given = frozenset(
+            name for name in parameters.model_fields_set if values.get(name, False) is not False
+        )
         return cls(**values, given=given)._checked()
 
     @property

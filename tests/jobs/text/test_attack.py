@@ -8,12 +8,12 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from dpbook.jobs.text import attack_report
-from dpbook.jobs.text.attack import AttackJob
-from dpbook.jobs.text.certify import CertifyJob
+from dpbook import jobs
+from dpbook.jobs.attack import report as attack_report
+from dpbook.jobs.attack.rows import AttackJob
+from dpbook.jobs.certify.rows import CertifyJob
 from lib.errors import InputError
 from lib.text import load_classifier
-from tests.jobs import steps
 
 MODEL = """
 import numpy as np
@@ -51,7 +51,7 @@ def write(rows):
 def parameters(job, **given):
     usual = {"data": "data.csv", "model": "model.py:predict", "synonyms": "table.json"}
     usual |= {"attack": "pwws"} if job == "attack" else {}
-    return steps.parameters(job, **usual | {"out_dir": "out", "max_swaps": 3} | given)
+    return jobs.settings_of(job)(**usual | {"out_dir": "out", "max_swaps": 3} | given)
 
 
 def run(**given):

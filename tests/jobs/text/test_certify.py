@@ -6,12 +6,12 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from dpbook.jobs.text import certify as certify_job
+from dpbook import jobs
+from dpbook.jobs.certify import rows as certify_job
+from dpbook.jobs.certify.report import write_report
 from dpbook.jobs.text import findings
-from dpbook.jobs.text.certify_report import write_report
 from lib.errors import BelowFloor, InputError
 from lib.text import ExponentialNoise, LSTMClassifier, MaskNoise, SmoothedClassifier
-from tests.jobs.steps import parameters
 
 MODEL = """
 import numpy as np
@@ -68,7 +68,7 @@ def write(rows, name="data.csv"):
 def start(**given):
     usual = {"data": "data.csv", "model": "model.py:predict", "synonyms": "table.json"}
     usual |= {"method": "exponential", "out_dir": "out", "n_samples": 300, "max_swaps": 3}
-    return certify_job.CertifyJob(parameters("certify", **usual | given))
+    return certify_job.CertifyJob(jobs.settings_of("certify")(**usual | given))
 
 
 def run(**given):

@@ -9,11 +9,11 @@ import pandas as pd
 import papermill
 import pytest
 
-from dpbook.jobs.text.attack import AttackJob
-from dpbook.jobs.text.certify import CertifyJob
+from dpbook import jobs
+from dpbook.jobs.attack.rows import AttackJob
+from dpbook.jobs.certify.rows import CertifyJob
 from dpbook.notebooks import find_notebook
 from lib.errors import BelowFloor, InputError
-from tests.jobs.steps import parameters, run_notebook
 
 MODEL = """
 import numpy as np
@@ -48,12 +48,12 @@ def folder(tmp_path, monkeypatch):
 
 
 def start(job, **given):
-    given = parameters(job, **{"data": "data.csv", "out_dir": job} | given)
+    given = jobs.settings_of(job)(**{"data": "data.csv", "out_dir": job} | given)
     return (CertifyJob if job == "certify" else AttackJob)(given)
 
 
 def run(job, **given):
-    return run_notebook(job, **{"data": "data.csv", "out_dir": job} | given).summary
+    return jobs.run(job, **{"data": "data.csv", "out_dir": job} | given).summary
 
 
 def page(folder):

@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from dpbook.jobs.text.attack import AttackJob
-from dpbook.jobs.text.certify import CertifyJob
-from dpbook.jobs.text.certify_report import write_report
+from dpbook import jobs
+from dpbook.jobs.attack.rows import AttackJob
+from dpbook.jobs.certify.report import write_report
+from dpbook.jobs.certify.rows import CertifyJob
 from lib.errors import InputError
 from lib.text import load_classifier, load_defended
-from tests.jobs.steps import parameters
 
 # Its columns are pos and neg, against the sorted order. It reads the order of two words, which
 # votes cannot.
@@ -50,7 +50,7 @@ def folder(tmp_path, monkeypatch):
 
 def start(job="certify", **given):
     usual = {"data": "data.csv", "synonyms": "table.json", "out_dir": job, "max_swaps": 1}
-    return (CertifyJob if job == "certify" else AttackJob)(parameters(job, **usual | given))
+    return (CertifyJob if job == "certify" else AttackJob)(jobs.settings_of(job)(**usual | given))
 
 
 def certify(**given):

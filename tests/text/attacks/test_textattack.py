@@ -12,7 +12,7 @@ from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 
-from dpbook.jobs.text.attack import AttackJob
+from dpbook.jobs.attack.rows import AttackJob
 from dpbook.notebooks import find_notebook
 from lib.errors import InputError
 from lib.text import (

@@ -16,8 +16,8 @@ import torch
 import transformers
 from tokenizers.models import WordLevel
 
-from dpbook.jobs.text.attack import AttackJob
-from dpbook.jobs.text.certify import CertifyJob
+from dpbook.jobs.attack.rows import AttackJob
+from dpbook.jobs.certify.rows import CertifyJob
 from dpbook.notebooks import find_notebook
 from lib.errors import InputError
 from lib.text import PWWS, HuggingFaceClassifier, SynonymTable, load_classifier, load_defended
