@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from lib.errors import InputError
 from lib.synth.curator import Curator
-from lib.synth.mixture import Axes, Measurement, Mixture, Round, View
+from lib.synth.mixture import Axes, CategoricalMixture, Measurement, Round, View
 
 MAX_COLUMNS = 100
 MAX_CATEGORIES = 256
@@ -37,7 +37,7 @@ class Plan(Protocol):
 
     def learn(self, axes: Axes, new: Measurement) -> None: ...
 
-    def mixture(self) -> Mixture: ...
+    def mixture(self) -> CategoricalMixture: ...
 
 
 def misfit(counts: NDArray, expected: NDArray, *, sigma: float) -> int:
@@ -62,7 +62,7 @@ def fit_marginals(
     *,
     target: int | None = None,
     orders: Mapping[int, Sequence[int]] | None = None,
-) -> Mixture:
+) -> CategoricalMixture:
     """A mixture fitted to noisy count tables of `codes`. It spends all that the ledger has left.
 
     Column j holds integers from 0 to `sizes[j] - 1`. If some of them stand for numbers, `orders[j]`
@@ -74,14 +74,14 @@ def fit_marginals(
     ledger = curator.ledger
     plan = planner(sizes, target=target, orders=orders or {}, sigma=curator.sigma, rng=curator.rng)
     count = counter(codes, plan.views)
-    for candidates, handicaps, choosing, measuring in plan.rounds(lambda: ledger.rho_left):
+    for candidates, handicaps, to_choose, to_measure in plan.rounds(lambda: ledger.rho_left):
         table = candidates[0]
-        if choosing:
-            sigma = curator.sigma(rho=measuring)
+        if to_choose:
+            sigma = curator.sigma(rho=to_measure)
             misfits = [misfit(count(c), plan.expected(c), sigma=sigma) for c in candidates]
             scores = np.subtract(misfits, handicaps)
-            table = candidates[curator.choose("choice of a table", scores, rho=choosing)]
-        noisy = curator.measure(plan.name(table), count(table), rho=measuring)
+            table = candidates[curator.choose("choice of a table", scores, rho=to_choose)]
+        noisy = curator.measure(plan.name(table), count(table), rho=to_measure)
         plan.learn(table, Measurement(*noisy))
     return plan.mixture()
 

@@ -49,7 +49,7 @@ class Model(Protocol):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Guarantee:
+class PrivacyGuarantee:
     """(ε, δ)-differential privacy of the fitted model, within the budget of the task's curator."""
 
     #: The label of the theorem in the book that proves it.
@@ -61,17 +61,19 @@ class Guarantee:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Method:
+class Synthesiser:
+    """One value of the setting `method`."""
+
     name: str
     summary: str
     fit: Callable[[Task], Model]
     #: The inverse of the model's `tensors`.
     load: Callable[[Mapping[str, NDArray]], Model]
-    guarantee: Guarantee | None = None
+    guarantee: PrivacyGuarantee | None = None
 
 
 def _fit_marginals(task: Task) -> Model:
-    # The command reads this list, and starts quickly.
+    # Imported here, so that the command can list the methods without loading SciPy.
     from lib.synth.fitting.planner import Planner
     from lib.synth.marginals import fit_marginals
 
@@ -89,27 +91,29 @@ def _load_marginals(tensors: Mapping[str, NDArray]) -> Model:
 ADD_OR_REMOVE = "adding or removing one row, or with person_column all the rows of one person"
 
 METHODS = [
-    Method(
+    Synthesiser(
         name="marginals",
         summary="a decoder fitted to noisy count tables",
         fit=_fit_marginals,
         load=_load_marginals,
-        guarantee=Guarantee(theorem="thm-marginals", neighbours=ADD_OR_REMOVE, exact_noise=True),
+        guarantee=PrivacyGuarantee(
+            theorem="thm-marginals", neighbours=ADD_OR_REMOVE, exact_noise=True
+        ),
     ),
-    Method(
+    Synthesiser(
         name="vae_dpsgd",
         summary="a VAE trained by DP-SGD",
         fit=fit_private_vae,
         load=Decoder.from_tensors,
-        guarantee=Guarantee(theorem="thm-dp-sgd", neighbours=ADD_OR_REMOVE),
+        guarantee=PrivacyGuarantee(theorem="thm-dp-sgd", neighbours=ADD_OR_REMOVE),
     ),
-    Method(
+    Synthesiser(
         name="vae_gp",
         summary="a VAE with a gradient penalty",
         fit=lambda task: fit_plain_vae(task, penalised=True),
         load=Decoder.from_tensors,
     ),
-    Method(
+    Synthesiser(
         name="vae",
         summary="a plain VAE",
         fit=lambda task: fit_plain_vae(task, penalised=False),
@@ -118,7 +122,7 @@ METHODS = [
 ]
 
 
-def method_named(name: str) -> Method:
+def method_named(name: str) -> Synthesiser:
     for method in METHODS:
         if method.name == name:
             return method

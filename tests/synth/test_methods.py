@@ -25,7 +25,7 @@ class FirstRow:
 
 
 def test_one_record_adds_a_method_and_it_has_no_guarantee(tmp_path, monkeypatch):
-    record = methods.Method(
+    record = methods.Synthesiser(
         name="first_row",
         summary="the first row, over and over",
         fit=lambda task: FirstRow({"row": task.codes[0], "sizes": np.array(task.sizes)}),

@@ -6,7 +6,7 @@ from safetensors.numpy import load, save
 from scipy import stats
 
 from lib.errors import InputError
-from lib.synth.mixture import Mixture
+from lib.synth.mixture import CategoricalMixture
 
 SIZES = [2, 1, 3, 4]
 
@@ -14,7 +14,9 @@ SIZES = [2, 1, 3, 4]
 @pytest.fixture
 def mixture():
     rng = np.random.default_rng(0)
-    return Mixture([rng.dirichlet(np.ones(s), 5).T.astype(np.float32) for s in SIZES], 77)
+    return CategoricalMixture(
+        [rng.dirichlet(np.ones(s), 5).T.astype(np.float32) for s in SIZES], 77
+    )
 
 
 def enumerated(mixture):
@@ -43,7 +45,7 @@ def test_each_row_has_the_law_even_in_a_small_sample(mixture):
 def test_a_large_sample_is_stratified_and_invents_no_dependence():
     half = np.full((2, 3), 0.5, np.float32)
     never = np.array([[0] * 3, [1] * 3, [0] * 3], np.float32)
-    rows = Mixture([half, half, never], 1).sample(30_000, np.random.default_rng(2))
+    rows = CategoricalMixture([half, half, never], 1).sample(30_000, np.random.default_rng(2))
     assert rows.sum(0).tolist() == [15_000, 15_000, 30_000]
     assert abs(np.corrcoef(rows[:, 0], rows[:, 1])[0, 1]) < 0.03
     assert abs(np.corrcoef(rows[:, 0], np.arange(30_000))[0, 1]) < 0.03
@@ -51,8 +53,8 @@ def test_a_large_sample_is_stratified_and_invents_no_dependence():
 
 def test_tensors_round_trip_and_damage_is_refused(mixture):
     tensors = load(save(mixture.tensors()))
-    again = Mixture.from_tensors(tensors)
+    again = CategoricalMixture.from_tensors(tensors)
     assert again.n_rows == 77 and all(map(np.array_equal, again.laws, mixture.laws))
     for damage in ({"laws": tensors["laws"] * np.nan}, {"sizes": np.array([5, 5])}, {"n_rows": 1}):
         with pytest.raises(InputError):
-            Mixture.from_tensors(tensors | damage)
+            CategoricalMixture.from_tensors(tensors | damage)

@@ -1,54 +1,66 @@
-"""Samples whose pairs of columns stray from the mixture's far less than chance would."""
+"""Sampling with less sampling error: rows are adjusted until their pair counts match the model's.
+
+Independent draws miss a cell's expected count by about its square root. Here the columns are drawn
+one at a time, and each is corrected against the columns that are already drawn.
+"""
 
 import numpy as np
 from numpy.typing import NDArray
 
-from lib.synth.mixture import Array, Mixture
+from lib.synth.mixture import CategoricalMixture, Floats32
+
+_RIDGE = 3  # in rows; larger: rare values are corrected less, and more stably
+_STEP_SIZES = 1, 1, 0.7, 0.5, 0.4, 0.3, 0.2, 0.1  # more steps: closer counts, slower sampling
+_MAX_ROWS = 100_000  # a larger sample has little sampling error to remove
+_MAX_WORK = 1e10  # rows × (codes of all columns)², to which the time is proportional
 
 
-def nudged(
-    chances: Array, known: Array, gram: Array, wanted: Array, rng: np.random.Generator
+def draw_balanced(
+    chances: Floats32, known: Floats32, gram: Floats32, wanted: Floats32, rng: np.random.Generator
 ) -> NDArray[np.int64]:
-    """A code for each row i, by `chances[:, i]`, but nudged toward the `wanted` counts.
+    """A code for each row i, drawn by `chances[:, i]` and then moved toward the `wanted` counts.
 
-    `wanted[a, v]` counts the rows that have code v and the indicator `known[a]`. The nudge is a
-    regression of what is lacking on those indicators, whose Gram matrix is `gram`.
+    `known[a, i]` is 1 if row i has the value a of an earlier column, and `gram` is known @ knownᵀ.
+    `wanted[a, v]` is how many rows should have both that value and the code v.
     """
-    inverse = np.linalg.inv(gram + 3 * np.eye(len(gram), dtype=np.float32))
+    inverse = np.linalg.inv(gram + _RIDGE * np.eye(len(gram), dtype=np.float32))
+    # About how much a code's chance rises when its score rises by 1.
     response = np.maximum(chances, chances.mean(1, keepdims=True)) + 1e-6
+    # The Gumbel-max trick: a row's highest score marks a draw from its chances.
     scores = np.log(chances + 1e-30) + rng.gumbel(size=chances.shape).astype(np.float32)
-    for step in (1, 1, 0.7, 0.5, 0.4, 0.3, 0.2, 0.1):
-        lacking = wanted - known @ (scores == scores.max(0)).T
-        scores += step * np.clip((inverse @ lacking).T @ known / response, -1, 1)
+    for step in _STEP_SIZES:
+        shortfall = wanted - known @ (scores == scores.max(0)).T
+        # A ridge regression on `known` shares each shortfall out among the rows.
+        scores += step * np.clip((inverse @ shortfall).T @ known / response, -1, 1)
     return scores.argmax(0)
 
 
-class Balanced(Mixture):
-    """A mixture with another way to draw rows. The first release saved plain ones."""
+class BalancedMixture(CategoricalMixture):
+    """A mixture whose rows come from `draw_balanced`, unless they are very few or very many."""
 
     def worth_balancing(self, n: int) -> bool:
-        """Whether a sample of `n` rows is neither too small to balance nor too large."""
-        width = sum(map(len, self.laws))
-        return width <= n <= min(1e10 / width**2, 1e5)
+        n_codes = sum(map(len, self.laws))
+        return n_codes <= n <= min(_MAX_WORK / n_codes**2, _MAX_ROWS)
 
     def _draw(self, latent: NDArray, rng: np.random.Generator) -> NDArray[np.int64]:
-        """Rows drawn column by column, and nudged until the pairs' counts are near the model's."""
         if not self.worth_balancing(len(latent)):
             return super()._draw(latent, rng)
+        # These have a row for each code of each column, after a first that stands for "any value".
         stacked = np.vstack([np.ones_like(self.laws[0][:1]), *self.laws])
-        hot = np.zeros((len(stacked), len(latent)), np.float32)
-        hot[0] = 1
+        one_hot = np.zeros((len(stacked), len(latent)), np.float32)
+        one_hot[0] = 1
         gram = np.full((len(stacked), len(stacked)), len(latent), np.float32)
         codes = np.empty((len(latent), len(self.laws)), np.int64)
-        done = 1
+        done = 1  # how many of their rows are filled in
         for j, law in enumerate(self.laws):
             joint = stacked[:done] @ law.T + 1e-30
             wanted = joint / joint.sum(1, keepdims=True) * gram[:done, :1]
-            codes[:, j] = nudged(law[:, latent], hot[:done], gram[:done, :done], wanted, rng)
-            hot[done + codes[:, j], np.arange(len(latent))] = 1
+            known = one_hot[:done]
+            codes[:, j] = draw_balanced(law[:, latent], known, gram[:done, :done], wanted, rng)
+            one_hot[done + codes[:, j], np.arange(len(latent))] = 1
             new = slice(done, done + len(law))
             done += len(law)
-            gram[:done, new] = hot[:done] @ hot[new].T
+            gram[:done, new] = one_hot[:done] @ one_hot[new].T
             gram[new, :done] = gram[:done, new].T
         return codes
 

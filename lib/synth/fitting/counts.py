@@ -8,16 +8,10 @@ from numpy.typing import NDArray
 
 from lib.synth.mixture import Measurement, Measurements
 
-
-def flattened(tables: Measurements) -> Measurements:
-    """`tables`, with each column's own counts shrunk toward their mean, by empirical Bayes."""
-    result = dict(tables)
-    for axes, table in tables.items():
-        if len(axes) == 1 and table.counts.size > 3:
-            mean = table.counts.mean()
-            spread = max(table.counts.var(ddof=1) - table.sigma**2, (mean / 5) ** 2, 1)
-            result[axes] = pooled(table, Measurement(mean, math.sqrt(spread)))
-    return result
+_MEAN_OVER_SPREAD = 5  # at most, in the prior of a column's counts; larger: flatter under noise
+_FALSE_CELL_ODDS = 20  # noise makes a cell stand out in under one table in this many
+_LEFT_OVER_SIGMAS = 2.5  # larger: more real exceptions to a rule are taken for noise
+_EMPTY_CELL_SIGMAS = -4  # the count given to an empty cell; lower: the fit empties it harder
 
 
 def pooled(old: Measurement, new: Measurement) -> Measurement:
@@ -33,45 +27,63 @@ def row_count(tables: Measurements) -> int:
     return max(1, round(float(np.average(totals, weights=precisions))))
 
 
+def shrink_one_way(tables: Measurements) -> Measurements:
+    """`tables`, with each column's own counts shrunk toward their mean, by empirical Bayes."""
+    result = dict(tables)
+    for axes, table in tables.items():
+        if len(axes) == 1 and table.counts.size > 3:  # as with James-Stein, fewer cannot gain
+            mean = table.counts.mean()
+            observed = table.counts.var(ddof=1) - table.sigma**2
+            variance = max(observed, (mean / _MEAN_OVER_SPREAD) ** 2, 1)
+            result[axes] = pooled(table, Measurement(mean, math.sqrt(variance)))
+    return result
+
+
 def one_way_laws(
     tables: Measurements, sizes: Sequence[int], n: int, *, floor: float
 ) -> list[NDArray]:
-    """The nearest counts that are not negative and add up to `n`, raised to `floor` sigmas."""
+    """Each column's law, from its own noisy counts.
+
+    The counts are projected on those that add up to `n` with none negative. Then any that is below
+    `floor` times the noise is raised to that.
+    """
     laws = []
     for j, size in enumerate(sizes):
         counts, sigma = tables.get((j,), (np.ones(size), 0.0))
-        cut = np.max((np.cumsum(np.sort(counts)[::-1]) - n) / np.arange(1, size + 1))
-        kept = np.maximum(counts - cut, floor * sigma)
+        excess = np.max((np.cumsum(np.sort(counts)[::-1]) - n) / np.arange(1, size + 1))
+        kept = np.maximum(counts - excess, floor * sigma)
         laws.append((kept / kept.sum()).astype(np.float32))
     return laws
 
 
-def sharpened(tables: Measurements) -> Measurements:
-    """`tables`, but where one column seems to determine another, the other cells pull to zero.
+def mark_empty_cells(tables: Measurements) -> Measurements:
+    """`tables`, with a negative count in each cell that a rule between two columns leaves empty.
 
-    Least squares would keep the positive half of the noise in those cells, and they are many. A
-    value qualifies if exactly one of its cells stands out from the noise. The rule applies if no
-    value has two, they do not all point to one place, and what they leave over could be noise.
+    A town determines its county, so most cells of their table hold only noise. Least squares would
+    keep the positive half of it, and put towns in the wrong county.
     """
     result = dict(tables)
     for columns, (counts, sigma) in tables.items():
         if len(columns) != 2 or any((axis,) not in tables for axis in columns):
             continue
-        large = counts > sigma * math.sqrt(2 * math.log(20 * counts.size))
+        large = counts > sigma * math.sqrt(2 * math.log(_FALSE_CELL_ODDS * counts.size))
         empty = np.zeros_like(large)
-        for axis in (0, 1):
-            found = large.sum(axis, keepdims=True)
-            if found.max() != 1 or large.any(1 - axis).sum() < 2:
+        for county_axis in (0, 1):
+            town_axis = 1 - county_axis
+            counties = large.sum(county_axis, keepdims=True)
+            # No town may stand out in two counties, and the towns may not all be in one.
+            if counties.max() != 1 or large.any(town_axis).sum() < 2:
                 continue
-            rest = ~large & (found == 1)
-            one_way = tables[(columns[1 - axis],)]
-            direct = Measurement(counts[rest].sum(), sigma * math.sqrt(rest.sum()))
+            # Two estimates of the rows that break the rule, which must be few enough to be noise.
+            breaking = ~large & (counties == 1)
+            towns = tables[(columns[town_axis],)]
+            direct = Measurement(counts[breaking].sum(), sigma * math.sqrt(breaking.sum()))
             by_difference = Measurement(
-                one_way.counts[found.ravel() == 1].sum() - counts[large].sum(),
-                math.hypot(sigma, one_way.sigma) * math.sqrt(large.sum()),
+                towns.counts[counties.ravel() == 1].sum() - counts[large].sum(),
+                math.hypot(sigma, towns.sigma) * math.sqrt(large.sum()),
             )
             left_over = pooled(direct, by_difference)
-            if left_over.counts < 2.5 * left_over.sigma:
-                empty |= rest
-        result[columns] = Measurement(np.where(empty, -4 * sigma, counts), sigma)
+            if left_over.counts < _LEFT_OVER_SIGMAS * left_over.sigma:
+                empty |= breaking
+        result[columns] = Measurement(np.where(empty, _EMPTY_CELL_SIGMAS * sigma, counts), sigma)
     return result

@@ -14,17 +14,21 @@ from numpy.typing import NDArray
 from scipy import optimize, sparse, special
 
 from lib.errors import InputError
-from lib.synth.fitting.balanced import Balanced, nudged
-from lib.synth.mixture import Axes, Measurements, Mixture, View
+from lib.synth.fitting.balanced import BalancedMixture, draw_balanced
+from lib.synth.fitting.offers import n_cells
+from lib.synth.mixture import Axes, CategoricalMixture, Measurements, View
 
 MAX_CLASSES = 8  # a target with more codes is left to the mixture
-_ROWS = 12_000  # synthetic rows on which the regression is fitted
-_SHRINKAGE = 4.0
-_VARIANCES = 100, 1, 0.5  # of the intercept, of a column's effects, and of a pair's
+_ROWS = 12_000  # synthetic rows on which it is fitted; more: less sampling error, a slower fit
+_MAX_ITERATIONS = 600  # precise counts make the problem stiff, so that it needs this many
+_SHRINKAGE = 4.0  # larger: more small effects are taken for noise
+_VARIANCES = 100, 1, 0.5  # in the prior, of the intercept, a column's effects, and a pair's
+_SMOOTH_VARIANCE, _OWN_VARIANCE = 2, 0.05  # of a bin's effect: shared with near bins, and its own
+_RANK_DECAY = 1.5  # larger: an effect can change faster from bin to bin
 
 
 @dataclass(frozen=True, kw_only=True)
-class Regressed(Balanced):
+class RegressionMixture(BalancedMixture):
     """A mixture whose rows get a new `target`. `marginal` is still that of the mixture alone.
 
     `effects[columns][*codes, c]` is what those codes add to the log-odds of class c.
@@ -41,10 +45,10 @@ class Regressed(Balanced):
         chances = special.softmax(logits, axis=1).T
         if self.worth_balancing(n):
             others = [j for j in range(len(self.laws)) if j != self.target]
-            hot = [np.arange(len(self.laws[j]))[:, None] == codes[:, j] for j in others]
-            known = np.vstack(hot, dtype=np.float32)
+            one_hot = [np.arange(len(self.laws[j]))[:, None] == codes[:, j] for j in others]
+            known = np.vstack(one_hot, dtype=np.float32)
             wanted = known @ chances.T
-            codes[:, self.target] = nudged(chances, known, known @ known.T, wanted, rng)
+            codes[:, self.target] = draw_balanced(chances, known, known @ known.T, wanted, rng)
         else:
             codes[:, self.target] = (logits + rng.gumbel(size=logits.shape)).argmax(1)
         return codes
@@ -54,9 +58,9 @@ class Regressed(Balanced):
         return super().tensors() | effects | {"target": np.array([self.target])}
 
 
-def load_mixture(tensors: Mapping[str, NDArray]) -> Mixture:
+def load_mixture(tensors: Mapping[str, NDArray]) -> CategoricalMixture:
     """The inverse of `tensors`, for a mixture with a regression or without one."""
-    kind = Balanced if "balanced" in tensors else Mixture
+    kind = BalancedMixture if "balanced" in tensors else CategoricalMixture
     mixture = kind.from_tensors(tensors)
     if "target" not in tensors:
         return mixture
@@ -67,25 +71,27 @@ def load_mixture(tensors: Mapping[str, NDArray]) -> Mixture:
     for columns, effect in effects.items():
         if effect.shape != tuple(map(sizes.get, (*columns, target))) or np.isnan(effect).any():
             raise InputError("These arrays are not those of a saved regression.")
-    return Regressed(**vars(mixture), target=target, effects=effects)
+    return RegressionMixture(**vars(mixture), target=target, effects=effects)
 
 
-def regressed(
-    mixture: Mixture,
+def with_regression(
+    mixture: CategoricalMixture,
     tables: Measurements,
     views: Sequence[View],
     *,
     target: int,
     orders: Mapping[int, Sequence[int]],
     rng: np.random.Generator,
-) -> Regressed:
+) -> RegressionMixture:
     """`mixture`, with a regression fitted to those of `tables` that hold the `target`."""
     n = mixture.n_rows
     classes = len(mixture.laws[target])
-    rows = Mixture(mixture.laws, n).sample(_ROWS, rng)
-    exact = Mixture([view.merger() @ mixture.laws[view.column] for view in views], n)
-    terms: set[Axes] = {()}
-    adders, mergers, counts = [], [], []  # the first two turn the rows' chances into the last
+    rows = CategoricalMixture(mixture.laws, n).sample(_ROWS, rng)
+    in_views = mixture.in_views(views)
+    terms: set[Axes] = {()}  # the intercept, then each column and pair measured with the target
+    # A table's expected counts are linear in the rows' chances of each class: add up the rows of
+    # each cell, and then the classes of each group of the target. Counts are in units of sigma.
+    cell_sums, class_sums, counts = [], [], []
     for axes, table in tables.items():
         columns = [views[axis].column for axis in axes]
         if target not in columns:
@@ -96,34 +102,36 @@ def regressed(
         if len(others) > 1:
             terms.add(others)
         members = _indicators(rows, views, others)
-        totals = n * exact.marginal(axes).sum(place).ravel()
-        adders.append((members * (totals / np.maximum(members.sum(0), 1) / table.sigma)).T)
-        mergers.append(sparse.kron(sparse.eye_array(len(totals)), views[axes[place]].merger()))
+        totals = n * in_views.marginal(axes).sum(place).ravel()
+        cell_sums.append((members * (totals / np.maximum(members.sum(0), 1) / table.sigma)).T)
+        class_sums.append(sparse.kron(sparse.eye_array(len(totals)), views[axes[place]].grouping()))
         counts.append(np.moveaxis(table.counts, place, -1).ravel() / table.sigma)
 
-    roots = {axes: _prior_root(axes, exact, orders) for axes in sorted(terms)}
+    # The effects are `root @ theta`, so that the entries of theta have independent priors.
+    roots = {axes: _prior_root(axes, in_views, orders) for axes in sorted(terms)}
     root = sparse.block_diag(list(roots.values()), "csr")
     design = sparse.hstack([_indicators(rows, views, axes) for axes in roots], "csr")
-    adder = sparse.vstack(adders, "csr")
-    merger = sparse.block_diag(mergers, "csr")
+    cell_sum = sparse.vstack(cell_sums, "csr")
+    class_sum = sparse.block_diag(class_sums, "csr")
     wanted = np.concatenate(counts)
 
     def loss(theta: NDArray) -> tuple[float, NDArray]:
+        """The squared error under a Cauchy prior, which spares large effects, and its gradient."""
         chances = special.softmax(design @ (root @ theta.reshape(-1, classes)), axis=1)
-        error = merger @ (adder @ chances).ravel() - wanted
-        pull = adder.T @ (merger.T @ error).reshape(-1, classes)
-        pull = chances * (pull - (pull * chances).sum(1, keepdims=True))
-        slope = (root.T @ (design.T @ pull)).ravel() + _SHRINKAGE * theta / (1 + theta**2)
-        return (error @ error + _SHRINKAGE * np.log1p(theta**2).sum()) / 2, slope
+        error = class_sum @ (cell_sum @ chances).ravel() - wanted
+        by_chance = cell_sum.T @ (class_sum.T @ error).reshape(-1, classes)
+        by_logit = chances * (by_chance - (by_chance * chances).sum(1, keepdims=True))
+        gradient = (root.T @ (design.T @ by_logit)).ravel() + _SHRINKAGE * theta / (1 + theta**2)
+        return (error @ error + _SHRINKAGE * np.log1p(theta**2).sum()) / 2, gradient
 
     start = np.zeros((root.shape[1], classes))
     start[0] = np.log(mixture.marginal([target])) / roots[()].item()
-    options = {"maxiter": 600}  # precise counts make the problem stiff
+    options = {"maxiter": _MAX_ITERATIONS}
     best = optimize.minimize(loss, start.ravel(), jac=True, method="L-BFGS-B", options=options)
     ends = np.cumsum([len(part) for part in roots.values()])
     parts = np.split(root @ best.x.reshape(-1, classes), ends[:-1])
     effects = _by_codes(dict(zip(roots, parts, strict=True)), views)
-    return Regressed(**vars(mixture), target=target, effects=effects)
+    return RegressionMixture(**vars(mixture), target=target, effects=effects)
 
 
 def _by_codes(effects: Mapping[Axes, NDArray], views: Sequence[View]) -> dict[Axes, NDArray]:
@@ -142,18 +150,21 @@ def _indicators(rows: NDArray, views: Sequence[View], axes: Axes) -> sparse.csr_
     cells = np.zeros(len(rows), int)
     for column, size, groups in (views[axis] for axis in axes):
         cells = cells * size + np.array(groups)[rows[:, column]]
-    shape = len(rows), math.prod(views[axis].size for axis in axes)
+    shape = len(rows), n_cells(axes, views)
     return sparse.csr_array((np.ones(len(rows)), (np.arange(len(rows)), cells)), shape)
 
 
-def _prior_root(axes: Axes, exact: Mixture, orders: Mapping[int, Sequence[int]]) -> NDArray:
-    """A root of the covariance of a term's effects. Bins of like rank have like effects."""
-    covariance = np.eye(math.prod(len(exact.laws[axis]) for axis in axes))
+def _prior_root(
+    axes: Axes, in_views: CategoricalMixture, orders: Mapping[int, Sequence[int]]
+) -> NDArray:
+    """The Cholesky factor of a term's prior covariance. Bins of like rank have like effects."""
+    covariance = np.eye(math.prod(len(in_views.laws[axis]) for axis in axes))
     covariance *= _VARIANCES[len(axes)]
     order = list(orders.get(axes[0], [])) if len(axes) == 1 else []
     if len(order) > 2:
-        shares = exact.marginal(axes)[order]
+        shares = in_views.marginal(axes)[order]
         ranks = np.cumsum(shares) - shares / 2
-        nearness = np.exp(-1.5 * np.abs(ranks[:, None] - ranks))
-        covariance[np.ix_(order, order)] = 2 * nearness + 0.05 * np.eye(len(order))
+        nearness = np.exp(-_RANK_DECAY * np.abs(ranks[:, None] - ranks))
+        own = _OWN_VARIANCE * np.eye(len(order))
+        covariance[np.ix_(order, order)] = _SMOOTH_VARIANCE * nearness + own
     return np.linalg.cholesky(covariance)

@@ -25,7 +25,7 @@ _LEARNING_RATE = 0.02
 
 @dataclass(frozen=True)
 class Decoder:
-    """A trained VAE's decoder: each layer's weights and biases. It offers what `Mixture` does."""
+    """A trained VAE's decoder: each layer's weights and biases."""
 
     layers: Mapping[str, NDArray]
     sizes: Sequence[int]

@@ -7,9 +7,9 @@ from lib.errors import InputError
 from lib.synth.curator import Curator
 from lib.synth.fitting import regression
 from lib.synth.fitting.planner import Planner
-from lib.synth.fitting.regression import load_mixture, regressed
+from lib.synth.fitting.regression import load_mixture, with_regression
 from lib.synth.marginals import fit_marginals
-from lib.synth.mixture import Measurement, Mixture, View
+from lib.synth.mixture import CategoricalMixture, Measurement, View
 
 SIZES = [6, 3, 2, 4]  # the target is column 1, and column 3 is in none of its count tables
 VIEWS = [View(j, size, tuple(range(size))) for j, size in enumerate(SIZES)]
@@ -38,7 +38,9 @@ def fitted(rows, offered=((1,), (4, 1), (5, 4, 2), (2, 3))):
     laws[1], laws[3] = np.eye(3, dtype=np.float32)[:, [0, 0, 1, 2]], np.eye(4, dtype=np.float32)
     tables = {axes: Measurement(count(rows, axes), 20.0) for axes in offered}
     rng = np.random.default_rng(0)
-    return regressed(Mixture(laws, N), tables, VIEWS, target=1, orders={0: range(6)}, rng=rng)
+    return with_regression(
+        CategoricalMixture(laws, N), tables, VIEWS, target=1, orders={0: range(6)}, rng=rng
+    )
 
 
 @pytest.mark.parametrize("n", [N, 100_001])  # balanced, and too many for that
