@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from pathlib import Path
+from pkgutil import resolve_name
 
 from pybtex.database import parse_file
 
@@ -30,9 +31,22 @@ def test_the_reference_lists_every_module_with_public_names():
     public = {
         ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__")
         for path in (ROOT / "lib").rglob("*.py")
-        if re.search(r'^__all__.* = \[\s*"', path.read_text(encoding="utf-8"), re.MULTILINE)
+        if "__all__" in path.read_text(encoding="utf-8")
     }
     assert set(re.findall(r"automodule:: (\S+)", page("api"))) == public
+
+
+def test_each_name_that_the_pages_show_can_be_imported():
+    files = [ROOT / "README.md", *(ROOT / "book").glob("*.md")]
+    text = "\n".join(file.read_text(encoding="utf-8") for file in files)
+    names = set(re.findall(r"(?<![\w/.])lib(?:\.\w+)+", text))
+    for module, listed in re.findall(r"^from (lib\S*) import ([\w, ]+)$", text, re.MULTILINE):
+        names |= {f"{module}.{name}" for name in listed.split(", ")}
+    for module in re.findall(r"automodule:: (\S+)", text):
+        names |= {f"{module}.{name}" for name in resolve_name(module).__all__}
+    assert {"lib.text.load_defended", "lib.dp.hoeffding_width"} <= names
+    for name in names:
+        resolve_name(name)
 
 
 def test_the_notation_names_what_is_in_the_code():

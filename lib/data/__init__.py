@@ -1,21 +1,6 @@
 """The data sets. `quick` reads what is embedded; `paper` reads or fills `DPBOOK_DATA`."""
 
-from lib.data.loaders import (
-    load_adult,
-    load_ag_news,
-    load_bank,
-    load_counterfitted,
-    load_glove,
-    load_imdb,
-    load_mnist,
-)
+import lazy_loader
 
-__all__ = [
-    "load_adult",
-    "load_ag_news",
-    "load_bank",
-    "load_counterfitted",
-    "load_glove",
-    "load_imdb",
-    "load_mnist",
-]
+# `__init__.pyi` lists the public names. Each is imported on first use.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
