@@ -2,5 +2,5 @@
 
 import warnings
 
-# pooch imports tqdm.auto, which in a notebook complains that widgets are missing. We use none.
+# Some dependencies import tqdm.auto, which warns in a notebook that has no widgets. We use none.
 warnings.filterwarnings("ignore", "IProgress not found")

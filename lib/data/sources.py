@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-import pooch
+from platformdirs import user_cache_path
 
 from lib.errors import InputError
 
@@ -80,13 +80,15 @@ BANK_CHECKSUM = "7e59cf650004d65d1c9d6b08553bad2ee9a9ad70d594f536e3c584ee6ed5df5
 
 
 def data_folder() -> Path:
-    return Path(os.environ.get("DPBOOK_DATA") or pooch.os_cache("dpbook") / "data").expanduser()
+    return Path(os.environ.get("DPBOOK_DATA") or user_cache_path("dpbook") / "data").expanduser()
 
 
 def paper_file(name: str) -> Path:
     """The file's path. One that is present is used as it is; a missing one is downloaded."""
     path = data_folder() / name
     if not path.exists():
+        import pooch  # slow to import, and seldom needed
+
         url, checksum = SOURCES[name]
         try:
             pooch.retrieve(url, checksum, fname=path.name, path=path.parent)

@@ -13,8 +13,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import pooch
 from filelock import FileLock
+from platformdirs import user_cache_path
 
 from lib.runs.code import code_key
 
@@ -49,7 +49,7 @@ def cached_folder(name: str, key: Any, build: Callable[[Path], object]) -> Path:
 
     `key` holds the data and the parameters. The code that `build` can reach is added here.
     """
-    root = Path(os.environ.get("DPBOOK_CACHE") or pooch.os_cache("dpbook") / "cache")
+    root = Path(os.environ.get("DPBOOK_CACHE") or user_cache_path("dpbook") / "cache")
     folder = root / f"{name}-{digest(key, code_key(build))}"
     root.mkdir(parents=True, exist_ok=True)
     with FileLock(f"{folder}.lock"):
