@@ -11,9 +11,10 @@ from pathlib import Path
 from textwrap import shorten
 
 from dpbook import jobs
+from dpbook.jobs import BelowFloor
 from dpbook.notebooks import MORE_MEMORY, Notebook, all_notebooks, find_notebook
 from dpbook.terminal import Terminal
-from lib.errors import BelowFloor, InputError
+from lib.errors import InputError
 from lib.runs.files import read_yaml
 
 _NO_ROOM = [os.strerror(code) for code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)]

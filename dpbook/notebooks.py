@@ -10,8 +10,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
+from dpbook.jobs import BelowFloor
 from dpbook.paths import NOTEBOOKS
-from lib.errors import BelowFloor, InputError
+from lib.errors import InputError
 from lib.settings import Settings, refuse_unknown
 
 MORE_MEMORY = "Free some, and the same command resumes the run."

@@ -10,10 +10,6 @@ class InputError(ValueError):
     """A mistake in a file or a parameter. `dpbook` prints the message and no traceback."""
 
 
-class BelowFloor(Exception):
-    """A job wrote its outputs, and its result is under a floor that the user set."""
-
-
 def require_count(*, least: int = 1, **values: int) -> None:
     for name, value in values.items():
         if not isinstance(value, Integral) or value < least:

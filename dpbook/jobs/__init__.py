@@ -15,6 +15,10 @@ if TYPE_CHECKING:
 JOBS = ("certify", "attack", "synthesize", "audit")
 
 
+class BelowFloor(Exception):
+    """A job wrote its outputs, and its result is under a floor that the user set."""
+
+
 def settings_of(job: str) -> type[Settings]:
     return import_module(f"dpbook.jobs.{job}.settings").Settings
 

@@ -50,7 +50,7 @@ def write_job(source, monkeypatch):
     ("source", "status", "said"),
     [
         ("with open('/dev/full', 'w') as file: file.write('x')", 2, "No space left"),
-        ("from lib.errors import BelowFloor; raise BelowFloor('too low')", 3, "too low"),
+        ("from dpbook.jobs import BelowFloor; raise BelowFloor('too low')", 3, "too low"),
         ("bytearray(2**60)", 2, "out of memory"),
         ("import numpy; numpy.empty(2**57)", 2, "out of memory"),
         ("import pyarrow; pyarrow.allocate_buffer(2**60)", 2, "out of memory"),

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from dpbook.jobs import BelowFloor
 from dpbook.jobs.shares import INTERVAL_ALPHA, share
 from dpbook.jobs.text.job import TextJob
 from dpbook.report import Plot, Report, Summary, Verdict, counted, new_axes
 from lib.dp import clopper_pearson_interval
-from lib.errors import BelowFloor
 
 
 def described(summary: Summary, name: str) -> str:

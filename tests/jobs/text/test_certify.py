@@ -7,10 +7,11 @@ import pandas as pd
 import pytest
 
 from dpbook import jobs
+from dpbook.jobs import BelowFloor
 from dpbook.jobs.certify import rows as certify_job
 from dpbook.jobs.certify.report import write_report
 from dpbook.jobs.text import findings
-from lib.errors import BelowFloor, InputError
+from lib.errors import InputError
 from lib.text import ExponentialNoise, LSTMClassifier, MaskNoise, SmoothedClassifier
 
 MODEL = """

@@ -10,10 +10,11 @@ import papermill
 import pytest
 
 from dpbook import jobs
+from dpbook.jobs import BelowFloor
 from dpbook.jobs.attack.rows import AttackJob
 from dpbook.jobs.certify.rows import CertifyJob
 from dpbook.notebooks import find_notebook
-from lib.errors import BelowFloor, InputError
+from lib.errors import InputError
 
 MODEL = """
 import numpy as np
