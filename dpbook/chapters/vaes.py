@@ -6,7 +6,7 @@ Models here are trained from a known seed on public data, and so are not fit for
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import TypedDict
 
 import numpy as np
 import pandas as pd
@@ -17,26 +17,35 @@ from lib.errors import require_positive
 from lib.runs.cache import cached_folder
 from lib.synth import likelihoods, lipschitz, training, vae
 
-_ORDINARY = {"hidden": [128, 64], "steps": 1500, "batch_size": 100}
-_NOISY = {"steps": 400, "batch_size": 500}
+
+class Candidate(TypedDict):
+    """The fields of a `Recipe` that are tuned."""
+
+    hidden: Sequence[int]
+    steps: int
+    batch_size: int
+    learning_rate: float
+    beta: float
+
+
+def _without_noise(*learning_rates: float) -> list[Candidate]:
+    return [
+        Candidate(hidden=[128, 64], steps=1500, batch_size=100, learning_rate=rate, beta=beta)
+        for rate in learning_rates
+        for beta in (1.0, 3.0)
+    ]
+
+
 #: The settings among which each method is tuned on digits.
-DIGIT_CANDIDATES: dict[str, list[dict[str, Any]]] = {
-    "vae": [
-        {"learning_rate": rate, "beta": beta, **_ORDINARY}
-        for rate in (0.005, 0.01)
-        for beta in (1.0, 3.0)
-    ],
+DIGIT_CANDIDATES = {
+    "vae": _without_noise(0.005, 0.01),
     "vae_dpsgd": [
-        {"hidden": [64], "learning_rate": 0.01, "beta": 3.0, **_NOISY},
-        {"hidden": [64], "learning_rate": 0.02, "beta": 1.0, **_NOISY},
-        {"hidden": [64], "learning_rate": 0.04, "beta": 3.0, **_NOISY},
-        {"hidden": [64, 64], "learning_rate": 0.02, "beta": 3.0, **_NOISY},
+        Candidate(hidden=[64], steps=400, batch_size=500, learning_rate=0.01, beta=3.0),
+        Candidate(hidden=[64], steps=400, batch_size=500, learning_rate=0.02, beta=1.0),
+        Candidate(hidden=[64], steps=400, batch_size=500, learning_rate=0.04, beta=3.0),
+        Candidate(hidden=[64, 64], steps=400, batch_size=500, learning_rate=0.02, beta=3.0),
     ],
-    "vae_gp": [
-        {"learning_rate": rate, "beta": beta, **_ORDINARY}
-        for rate in (0.005, 0.0025)
-        for beta in (1.0, 3.0)
-    ],
+    "vae_gp": _without_noise(0.005, 0.0025),
 }
 
 
@@ -50,6 +59,7 @@ class Recipe:
     batch_size: int
     learning_rate: float
     beta: float = 1.0
+    #: Added to the decoder's last bias. Below 0 it starts nearly black, as digits are.
     start_logit: float = 0.0
     max_lipschitz: float | None = None
     epsilon: float | None = None
@@ -73,7 +83,7 @@ class Recipe:
             return f"VAE-DPSGD, ε = {self.epsilon:g}"
         return f"VAE-GP, L = {self.level:g}" if self.level else "VAE"
 
-    def row(self) -> dict[str, Any]:
+    def row(self) -> dict[str, str | float]:
         """What names this recipe in a table of results."""
         numbers = {"epsilon": self.epsilon or np.nan, "level": self.level or np.nan}
         return {"model": self.name, "method": self.method, **numbers}
@@ -113,7 +123,7 @@ def fit(
     return model, float((folder / "epsilon.txt").read_text())
 
 
-def tuned(base: Recipe, tuning: pd.DataFrame, candidates: Sequence[dict[str, Any]]) -> Recipe:
+def tuned(base: Recipe, tuning: pd.DataFrame, candidates: Sequence[Candidate]) -> Recipe:
     """`base` with its method's best candidate at the nearest ε, among those run most often."""
     rows = tuning[tuning["method"] == base.method]
     if base.epsilon:

@@ -9,7 +9,7 @@ import math
 import secrets
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -21,7 +21,11 @@ from lib.errors import InputError, require_count, require_positive
 from lib.runs.cache import digest
 from lib.runs.journal import HEADER, append_answer, read_journal
 
+if TYPE_CHECKING:
+    import opendp.mod
+
 Counts = NDArray[np.int64]
+Answer = TypeVar("Answer")
 
 _ROUND_UP = 1 + 1e-12  # far above the rounding error of a scale
 
@@ -46,7 +50,7 @@ def discrete_gaussian(sigma: float, size: int, rng: np.random.Generator) -> Coun
     return kept[:size]
 
 
-def exact_gaussian(sigma: float) -> Any:
+def exact_gaussian(sigma: float) -> "opendp.mod.Measurement":
     """OpenDP's discrete Gaussian on vectors of integers. Its `map` takes an L2 sensitivity."""
     from opendp import domains, measurements, metrics, mod
 
@@ -55,7 +59,7 @@ def exact_gaussian(sigma: float) -> Any:
     return measurements.make_gaussian(vectors, metrics.l2_distance(T="f64"), scale=sigma)
 
 
-def exact_choice(scale: float) -> Any:
+def exact_choice(scale: float) -> "opendp.mod.Measurement":
     """OpenDP's draw of an index with probability proportional to exp(score / `scale`)."""
     from opendp import domains, measurements, measures, metrics, mod
 
@@ -151,7 +155,9 @@ class Curator:
 
         return self._answer({"what": what, "scale": scale, "options": len(values)}, draw)
 
-    def _answer(self, question: dict, draw: Callable[[np.random.Generator | None], Any]) -> Any:
+    def _answer(
+        self, question: dict, draw: Callable[[np.random.Generator | None], Answer]
+    ) -> Answer:
         """The journal's answer if it has one, else a new one, on disk before anyone sees it."""
         position = self._asked
         if position < len(self._lines):

@@ -1,7 +1,8 @@
 """A mixture of linear VAEs for each class, fitted to noisy moments (`thm-images`).
 
-Nothing here is given an image. Each size and each radius follows from the images' shape, the
-budget and the answers so far.
+A linear VAE is a Gaussian of low rank. A *residual* is an image less the centre of its class or
+cluster. Nothing here is given an image. Each size and each radius follows from the images' shape,
+the budget and the answers so far.
 """
 
 from dataclasses import dataclass
@@ -12,16 +13,28 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import fft
 
-from lib.synth.moments import UNIT, Array, Moments, Noisy, View
+from lib.synth.moments import UNIT, Array, Moments, Noisy, Projection
 
-# Shares of the budget. The clusters' covariances take all that is left, which is about half.
-SHARES = {"counts": 0.015, "tones": 0.02, "spread": 0.005, "overall": 0.01, "classes": 0.05}
-SHARES |= {"directions": 0.12, "k-means": 0.035, "clusters": 0.11}
-ROUNDS = 4  # of k-means
-FAINT = 100  # a class is mostly noise if its signal, images × √(2 rho), is below this
+#: Each question's share of the budget. The clusters' covariances take the rest, about half.
+_SHARES = {
+    "counts": 0.015,
+    "tones": 0.02,
+    "spread": 0.005,
+    "overall mean": 0.01,
+    "class means": 0.05,
+    "directions": 0.12,
+    "k-means": 0.035,
+    "cluster means": 0.11,
+}
+LEAST_SIGNAL = 100  # a class is mostly noise if its signal, images × √(2 rho), is below this
+_K_MEANS_ROUNDS = 4  # more: better clusters, and less budget for their covariances
+_K_MEANS_DIRECTIONS = 14  # more: finer distinctions, and more noise in each centre
+# Residuals are clipped to a quantile of their lengths. A lower one gives less noise and more bias.
+_MEAN_QUANTILE, _COVARIANCE_QUANTILE = 0.6, 0.3
+_BAND = 24  # neighbouring frequencies that share an estimate of their signal; wider: steadier
 
 
-class Mixture(NamedTuple):
+class GaussianMixture(NamedTuple):
     """Cluster k, of class `owners[k]`, decodes z to `means[k] + z @ decoders[k] @ directions`."""
 
     owners: NDArray[np.int64]
@@ -43,7 +56,11 @@ def cosine_basis(shape: tuple[int, ...], size: int) -> Array:
 
 
 def plan(counts: Array, *, rho: float, n_values: int) -> tuple[int, int, NDArray[np.int64]]:
-    """How many frequencies, directions and clusters in each class the budget can resolve."""
+    """How many frequencies, directions and clusters in each class the budget can resolve.
+
+    More of each keeps more detail, and adds more noise. The three power laws are empirical. Their
+    caps bound the time, and keep the sums of `Moments` exact.
+    """
     signals = counts * sqrt(2 * min(rho, 2))  # past that, the sample limits them and not the noise
     frequencies = min(ceil(12 * signals.sum() ** 0.3), 512, n_values)
     directions = min(ceil(3 * np.average(signals, weights=counts) ** 0.37), 80, frequencies)
@@ -67,10 +84,10 @@ def denoise(matrix: Array, noise: float) -> tuple[Array, Array]:
 
 
 def shrink(shifts: Array, noise: Array) -> Array:
-    """Rows with the given `noise`, scaled in each band of columns by the share that is signal."""
+    """A Wiener filter: noisy rows, scaled in each band of columns by the share that is signal."""
     variance = noise[:, None] ** 2
     excess = np.average(shifts**2 - variance, axis=0, weights=noise**-4)
-    bands = np.arange(len(excess)) // 24
+    bands = np.arange(len(excess)) // _BAND
     power = (np.bincount(bands, excess) / np.bincount(bands)).clip(min=0)[bands]
     return shifts * power / (power + variance)
 
@@ -82,36 +99,40 @@ def above_noise(counts: Noisy, deviations: float) -> Array:
 
 
 @dataclass
-class _Asker:
-    """Turns the answers about the present groups into their means and covariances."""
+class _Estimator:
+    """Asks `moments` about its present groups, and keeps track of the budget `rho`."""
 
     moments: Moments
     rho: float
     farthest: float  # between two images
-    left: float = 1.0
+    share_left: float = 1.0
 
-    def share(self, step: str) -> float:
-        self.left -= SHARES[step]
-        return SHARES[step] * self.rho
+    def budget(self, step: str) -> float:
+        self.share_left -= _SHARES[step]
+        return _SHARES[step] * self.rho
 
     def count(self, what: str) -> Noisy:
-        counts = self.moments.counts(what, rho=self.share("counts"))
+        counts = self.moments.counts(what, rho=self.budget("counts"))
         self.sizes = counts.totals[:-1].clip(min=max(1, 3 * counts.noise))  # safe to divide by
         return counts
 
-    def radius(self, what: str, view: View, centres: Array, quantile: float) -> tuple[int, float]:
-        """A quantile of the residuals' lengths, and the factor that clipping to it takes away."""
+    def radius(
+        self, what: str, view: Projection, centres: Array, quantile: float
+    ) -> tuple[int, float]:
+        """A quantile of the residuals' lengths, and how far clipping to it shrinks variance."""
+        # The histogram's ranges are a quarter of an octave wide, and cover ten octaves.
         ranges = self.farthest * 2 ** (np.arange(-40, 1) / 4)
         edges = ranges[:-1] * 2 ** (1 / 8)
-        answer = self.moments.spread(what, view, centres, edges, rho=self.share("spread"))
+        answer = self.moments.spread(what, view, centres, edges, rho=self.budget("spread"))
         counts = above_noise(answer, 4)
         radius = ceil(ranges[counts.cumsum().searchsorted(quantile * counts.sum())])
         before, after = (counts @ np.minimum(ranges, cap) ** 2 for cap in (2 * radius, radius))
         return radius, before / after
 
-    def shifts(self, what: str, step: str, view: View, centres: Array) -> Noisy:
-        radius, _ = self.radius(what, view, centres, 0.6)
-        return self.moments.sums(what, view, centres, radius, rho=self.share(step))
+    def shifts(self, what: str, step: str, view: Projection, centres: Array) -> Noisy:
+        """Each group's sum of residuals."""
+        radius, _ = self.radius(what, view, centres, _MEAN_QUANTILE)
+        return self.moments.sums(what, view, centres, radius, rho=self.budget(step))
 
     def means(self, what: str, step: str, centres: Array) -> Array:
         sums, noise = self.shifts(what, step, slice(None), centres)
@@ -120,40 +141,41 @@ class _Asker:
 
 def fit_mixture(
     moments: Moments, shape: tuple[int, ...], *, rho: float, rng: np.random.Generator
-) -> tuple[Mixture, Noisy]:
-    """The mixture, for a budget of `rho`, and the noisy counts of the classes and of the strays."""
-    ask = _Asker(moments, rho, farthest=255 * UNIT * sqrt(prod(shape)))
+) -> tuple[GaussianMixture, Noisy]:
+    """The mixture, for a budget of `rho`, and the noisy counts of each class and of no class."""
+    ask = _Estimator(moments, rho, farthest=255 * UNIT * sqrt(prod(shape)))
 
     # 1. The classes' sizes decide every other size.
     labelled = ask.count("the classes")
     counts = above_noise(Noisy(labelled.totals[:-1], labelled.noise), 3)
-    frequencies, width, clusters = plan(counts, rho=rho, n_values=prod(shape))
-    tones = above_noise(moments.tones(rho=ask.share("tones")), 1)
+    frequencies, n_directions, clusters = plan(counts, rho=rho, n_values=prod(shape))
+    tones = above_noise(moments.tones(rho=ask.budget("tones")), 1)
     basis = cosine_basis(shape, min(2 * frequencies, prod(shape)))
     moments.use_basis(basis)
 
     # 2. From a grey image to the overall mean, and from there to each class's mean.
     centres = np.tile(127.5 * UNIT * basis.sum(0), (len(counts), 1))
-    sums, noise = ask.shifts("all images", "overall", slice(None), centres)
+    sums, noise = ask.shifts("all images", "overall mean", slice(None), centres)
     centres += sums.sum(0) / counts.sum()
-    centres = ask.means("the classes", "classes", centres)
+    centres = ask.means("the classes", "class means", centres)
 
     # 3. The directions in which images differ most, within a class or between classes.
-    low = slice(frequencies)
-    radius, lost = ask.radius("all images", low, centres, 0.3)
-    cost = ask.share("directions")
-    pooled, noise = moments.products("all images", low, centres, radius, rho=cost, pool=True)
-    between = np.cov(centres[:, low].T, aweights=counts, bias=True) * counts.sum()
-    variances, vectors = denoise(pooled[0] + between / lost, noise)
-    directions = np.pad(vectors[:, :width], [(0, basis.shape[1] - frequencies), (0, 0)])
+    smooth = slice(frequencies)
+    radius, shrinkage = ask.radius("all images", smooth, centres, _COVARIANCE_QUANTILE)
+    cost = ask.budget("directions")
+    within, noise = moments.products("all images", smooth, centres, radius, rho=cost, pool=True)
+    between = np.cov(centres[:, smooth].T, aweights=counts, bias=True) * counts.sum()
+    variances, vectors = denoise(within[0] + between / shrinkage, noise)
+    directions = np.pad(vectors[:, :n_directions], [(0, basis.shape[1] - frequencies), (0, 0)])
 
     # 4. Noisy k-means in the leading directions splits each class into clusters.
     owners = np.repeat(np.arange(len(counts)), clusters)
-    leading = directions[:, :14]
+    leading = directions[:, :_K_MEANS_DIRECTIONS]
     centres = centres[owners]
     if clusters.max() > 1:
+        # The clusters of a class start a little way apart.
         centres += rng.normal(0, radius / 50, (len(owners), leading.shape[1])) @ leading.T
-        for turn in range(1, ROUNDS + 1):
+        for turn in range(1, _K_MEANS_ROUNDS + 1):
             moments.regroup(leading, centres, owners)
             ask.count(f"round {turn}")
             sums, _ = ask.shifts(f"round {turn}", "k-means", leading, centres)
@@ -163,19 +185,22 @@ def fit_mixture(
     # 5. Each cluster's size, mean and covariance. Scaling evens out the directions' variances.
     sizes, noise = ask.count("the clusters")
     sizes = above_noise(Noisy(sizes[:-1], noise), 3)
-    centres = ask.means("the clusters", "clusters", centres)
-    scales = (variances[:width] + 1) ** -0.25
+    centres = ask.means("the clusters", "cluster means", centres)
+    scales = (variances[:n_directions] + 1) ** -0.25
     scales /= scales.max()
     view = directions * scales
-    radius, lost = ask.radius("the clusters", view, centres, 0.3)
-    products, noise = moments.products("the clusters", view, centres, radius, rho=ask.left * rho)
+    radius, shrinkage = ask.radius("the clusters", view, centres, _COVARIANCE_QUANTILE)
+    cost = ask.share_left * rho
+    products, noise = moments.products("the clusters", view, centres, radius, rho=cost)
 
     # 6. A decoder is a square root of its cluster's covariance (`prop-linear-gaussian`).
     decoders = []
     for product, size in zip(products, ask.sizes, strict=True):
         variances, vectors = denoise(product, noise)
-        decoders.append((vectors * np.sqrt(variances * lost / size)).T / scales / UNIT)
+        decoders.append((vectors * np.sqrt(variances * shrinkage / size)).T / scales / UNIT)
     means = centres @ basis.T / UNIT
     directions = (basis @ directions).T
-    mixture = Mixture(owners, sizes, means, np.array(decoders), directions, tones / tones.sum())
+    mixture = GaussianMixture(
+        owners, sizes, means, np.array(decoders), directions, tones / tones.sum()
+    )
     return mixture, labelled

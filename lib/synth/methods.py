@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lib.errors import InputError
-from lib.synth.tables.vae import Decoder, fit_plain_vae, fit_private_vae
+from lib.synth.tables.vae import Decoder, fit_vae
 
 if TYPE_CHECKING:
     from lib.synth.curator import Curator
@@ -103,20 +103,20 @@ METHODS = [
     Synthesiser(
         name="vae_dpsgd",
         summary="a VAE trained by DP-SGD",
-        fit=fit_private_vae,
+        fit=lambda task: fit_vae(task, private=True),
         load=Decoder.from_tensors,
         guarantee=PrivacyGuarantee(theorem="thm-dp-sgd", neighbours=ADD_OR_REMOVE),
     ),
     Synthesiser(
         name="vae_gp",
         summary="a VAE with a gradient penalty",
-        fit=lambda task: fit_plain_vae(task, penalised=True),
+        fit=lambda task: fit_vae(task, private=False, penalised=True),
         load=Decoder.from_tensors,
     ),
     Synthesiser(
         name="vae",
         summary="a plain VAE",
-        fit=lambda task: fit_plain_vae(task, penalised=False),
+        fit=lambda task: fit_vae(task, private=False),
         load=Decoder.from_tensors,
     ),
 ]

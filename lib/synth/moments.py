@@ -3,6 +3,8 @@
 An image adds whole numbers to each total, and they depend on that image and on earlier answers
 alone. A matrix product may round a row differently when other rows are present. So every sum here
 is of whole numbers and stays below 2⁵³, where floating point is exact in any order.
+
+A *residual* is an image's coefficients less those of its group's centre.
 """
 
 from collections.abc import Iterator
@@ -15,7 +17,8 @@ from scipy import sparse
 from lib.synth.curator import Curator
 
 Array = NDArray[np.float64]
-View = Array | slice  # directions, as columns with entries in [-1, 1], or some of the coefficients
+#: Directions, as columns with entries in [-1, 1], or else some of the coefficients.
+Projection = Array | slice
 
 UNIT = 16  # coordinates count sixteenths of a grey level
 LIMIT = 2**20  # no coordinate is larger, and no vector has more than 2¹⁰ of them
@@ -29,7 +32,7 @@ def whole(values: NDArray) -> Array:
     return np.rint(np.nan_to_num(values), dtype=float).clip(-LIMIT, LIMIT)
 
 
-def project(rows: NDArray, view: View) -> Array:
+def project(rows: NDArray, view: Projection) -> Array:
     """Whole `rows` in the coordinates of `view`, which is rounded so that the product is exact."""
     if isinstance(view, slice):
         return rows[:, view].astype(float)
@@ -67,7 +70,7 @@ class Moments:
         known = (labels >= 0) & (labels < n_classes)
         self._pixels = images.reshape(len(images), np.prod(images.shape[1:]))[known]
         self._labels = self._groups = labels[known].astype(np.int64)
-        self._strays = len(labels) - len(self._labels)
+        self._n_left_out = len(labels) - len(self._labels)
         self._n_groups = n_classes
         self._curator = curator
         self._batches = [slice(i, i + _BATCH) for i in range(0, len(self._labels), _BATCH)]
@@ -91,7 +94,7 @@ class Moments:
 
     def counts(self, what: str, *, rho: float) -> Noisy:
         """The images in each group, and last those left out. An image adds 1 to one count."""
-        counts = np.append(np.bincount(self._groups, minlength=self._n_groups), self._strays)
+        counts = np.append(np.bincount(self._groups, minlength=self._n_groups), self._n_left_out)
         return self._measure(f"sizes of {what}", counts, rho, sensitivity=1)
 
     def tones(self, *, rho: float) -> Noisy:
@@ -102,16 +105,20 @@ class Moments:
         counts = np.add.reduceat(counts, TONES[:-1])
         return self._measure("pixel values", counts, rho, sensitivity=self._pixels.shape[1])
 
-    def spread(self, what: str, view: View, centres: Array, edges: Array, *, rho: float) -> Noisy:
+    def spread(
+        self, what: str, view: Projection, centres: Array, edges: Array, *, rho: float
+    ) -> Noisy:
         """The residuals in each range of lengths. An image adds 1 to one count."""
         counts = np.zeros(len(edges) + 1, np.int64)
         for _, residuals in self._residuals(view, centres):
             counts += np.bincount(edges.searchsorted(lengths(residuals)), minlength=len(counts))
         return self._measure(f"distances within {what}", counts, rho, sensitivity=1)
 
-    def sums(self, what: str, view: View, centres: Array, radius: int, *, rho: float) -> Noisy:
+    def sums(
+        self, what: str, view: Projection, centres: Array, radius: int, *, rho: float
+    ) -> Noisy:
         """Each group's sum of clipped residuals. An image adds a length of at most `GRID`."""
-        sums = np.zeros(_seen(centres, view).shape)
+        sums = np.zeros(_project_centres(centres, view).shape)
         for groups, residuals in self._residuals(view, centres):
             members = sparse.eye_array(self._n_groups, format="csc")[:, groups]
             sums += members @ clip(residuals, radius)
@@ -119,14 +126,21 @@ class Moments:
         return Noisy(noisy * radius / GRID, noise * radius / GRID)
 
     def products(
-        self, what: str, view: View, centres: Array, radius: int, *, rho: float, pool: bool = False
+        self,
+        what: str,
+        view: Projection,
+        centres: Array,
+        radius: int,
+        *,
+        rho: float,
+        pool: bool = False,
     ) -> Noisy:
         """Each group's sum of q qᵀ over clipped residuals q, or with `pool` the sum of them all.
 
         The upper triangle is measured, times 5 on the diagonal and 7 above it. As 7² ≤ 2 × 5², an
         image adds a length of at most 5 `GRID`². The `noise` is that off the diagonal.
         """
-        width = _seen(centres, view).shape[1]
+        width = _project_centres(centres, view).shape[1]
         products = np.zeros((1 if pool else self._n_groups, width, width))
         for groups, residuals in self._residuals(view, centres):
             clipped = clip(residuals, radius)
@@ -142,9 +156,9 @@ class Moments:
         answer[:, i, j] = answer[:, j, i] = noisy / weights
         return Noisy(answer * (radius / GRID) ** 2, noise / 7 * (radius / GRID) ** 2)
 
-    def _residuals(self, view: View, centres: Array) -> Iterator[tuple[NDArray, Array]]:
+    def _residuals(self, view: Projection, centres: Array) -> Iterator[tuple[NDArray, Array]]:
         """Each image's group, and its whole offset from that group's centre, a batch at a time."""
-        points = _seen(centres, view)
+        points = _project_centres(centres, view)
         for rows in self._batches:
             groups = self._groups[rows]
             yield groups, whole(project(self._coefficients[rows], view) - points[groups])
@@ -155,5 +169,5 @@ class Moments:
         return Noisy(noisy.astype(float), noise)
 
 
-def _seen(centres: Array, view: View) -> Array:
+def _project_centres(centres: Array, view: Projection) -> Array:
     return centres[:, view] if isinstance(view, slice) else centres @ view

@@ -15,11 +15,6 @@ from lib.errors import InputError, require_non_negative, require_positive
 __all__ = ["grid_posterior", "posterior_epsilon", "posterior_error_sum", "posterior_radius"]
 
 
-def _require(*, sigma: float, **sizes: float) -> None:
-    require_positive(sigma=sigma)
-    require_non_negative(**sizes)
-
-
 def posterior_epsilon(
     *, record_distance: float, lipschitz: float, latent_diameter: float, sigma: float
 ) -> float:
@@ -32,11 +27,9 @@ def posterior_epsilon(
     >>> posterior_epsilon(record_distance=1, lipschitz=0.25, latent_diameter=6, sigma=0.5)
     6.0
     """
-    _require(
-        sigma=sigma,
-        record_distance=record_distance,
-        lipschitz=lipschitz,
-        latent_diameter=latent_diameter,
+    require_positive(sigma=sigma)
+    require_non_negative(
+        record_distance=record_distance, lipschitz=lipschitz, latent_diameter=latent_diameter
     )
     return record_distance * lipschitz * latent_diameter / sigma**2
 
@@ -65,7 +58,8 @@ def posterior_radius(
     >>> round(posterior_radius(reach=1, lipschitz=0.25, latent_dim=1, sigma=1, delta=0.01), 3)
     4.282
     """
-    _require(sigma=sigma, reach=reach, lipschitz=lipschitz)
+    require_positive(sigma=sigma)
+    require_non_negative(reach=reach, lipschitz=lipschitz)
     if not (latent_dim >= 1 and 0 < delta < 1):
         raise InputError(f"Need latent_dim ≥ 1 and 0 < delta < 1, not {latent_dim} and {delta}.")
     misfit = (reach + lipschitz * math.sqrt(latent_dim)) / sigma
@@ -83,7 +77,7 @@ def grid_posterior(
     >>> np.exp(grid_posterior(1.0, decoded=[0.0, 1.0], log_prior=[0, 0], sigma=1.0)).round(3)
     array([0.378, 0.622])
     """
-    _require(sigma=sigma)
+    require_positive(sigma=sigma)
     x = np.array(x, float, ndmin=1)
     log_prior = np.asarray(log_prior, float)
     decoded = np.asarray(decoded, float)

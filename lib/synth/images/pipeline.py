@@ -2,25 +2,34 @@
 
 import warnings
 from math import sqrt
-from typing import Any
+from typing import Annotated
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import Field
 
 from lib.dp.ledger import Ledger
-from lib.errors import InputError, require_count, require_positive, require_probability
+from lib.errors import InputError
+from lib.settings import Count, Maybe, Positive, Probability, Settings, Whole
 from lib.synth.curator import Curator
-from lib.synth.image_mixture import FAINT, Mixture, fit_mixture
-from lib.synth.images.generator import ImageGenerator, Images, require_shape
+from lib.synth.image_mixture import LEAST_SIGNAL, GaussianMixture, fit_mixture
+from lib.synth.images.generator import ImageFacts, ImageGenerator, Images, require_shape
 from lib.synth.moments import Moments, Noisy
 
 
-def _notes(labelled: Noisy, mixture: Mixture, ledger: Ledger) -> list[str]:
-    """What must not pass in silence. It is read off the noisy counts."""
+class ImageSettings(Settings):
+    n_classes: Annotated[Count, Field(le=1000)]
+    epsilon: Annotated[Positive, Field(ge=1e-3, le=1e6)]
+    delta: Probability
+    seed: Maybe[Whole]
+
+
+def _notes(labelled: Noisy, mixture: GaussianMixture, ledger: Ledger) -> list[str]:
+    """Warnings of a weak budget and of lost classes. They read only the noisy counts."""
     counts = labelled.totals[:-1]
-    strays = labelled.totals[-1]
+    left_out = labelled.totals[-1]
     kept = np.bincount(mixture.owners, mixture.sizes) > 0
-    needed = FAINT / sqrt(2 * ledger.rho)
+    needed = LEAST_SIGNAL / sqrt(2 * ledger.rho)
     notes = []
     if ledger.epsilon > 10:
         notes.append(f"epsilon = {ledger.epsilon:g} guarantees next to nothing. Try 1 to 10.")
@@ -33,9 +42,25 @@ def _notes(labelled: Noisy, mixture: Mixture, ledger: Ledger) -> list[str]:
             f"The images of classes {faint} are mostly noise. At this epsilon a class needs about "
             f"{needed:,.0f} images or more."
         )
-    if strays > max(0.5, 4 * labelled.noise):
-        notes.append(f"About {strays:,.0f} images have the label -1, and were left out.")
+    if left_out > max(0.5, 4 * labelled.noise):
+        notes.append(f"About {left_out:,.0f} images have the label -1, and were left out.")
     return notes
+
+
+def _check_arrays(images: object, labels: object, n_classes: int) -> None:
+    if not isinstance(images, np.ndarray) or images.dtype != np.uint8:
+        raise InputError("images must be a numpy array of type uint8, with values from 0 to 255.")
+    require_shape(images.shape[1:])
+    if not isinstance(labels, np.ndarray) or labels.dtype.kind not in "iub":
+        raise InputError("labels must be a numpy array of integers.")
+    if labels.shape != images.shape[:1]:
+        raise InputError("labels must have the shape (n,), with one label for each image.")
+    if len(wrong := labels[(labels < -1) | (labels >= n_classes)]):
+        raise InputError(
+            f"n_classes is {n_classes}, and {len(wrong):,} labels are not in 0 to "
+            f"{n_classes - 1}: they run from {wrong.min()} to {wrong.max()}. Set n_classes to "
+            "the number of classes and count them from 0, or label an image -1 to leave it out."
+        )
 
 
 def synthesize_images(
@@ -64,33 +89,14 @@ def synthesize_images(
     >>> generator.sample(5)[0].shape, generator.facts["publishable"]
     ((5, 8, 8), True)
     """
-    if not isinstance(images, np.ndarray) or images.dtype != np.uint8:
-        raise InputError("images must be a numpy array of type uint8, with values from 0 to 255.")
+    settings = ImageSettings(n_classes=n_classes, epsilon=epsilon, delta=delta, seed=seed)
+    _check_arrays(images, labels, settings.n_classes)
+    ledger = Ledger(epsilon=settings.epsilon, delta=settings.delta)
+    curator = Curator(ledger, seed=settings.seed)
+    moments = Moments(np.asarray(images), np.asarray(labels), settings.n_classes, curator)
     shape = images.shape[1:]
-    require_shape(shape)
-    if not isinstance(labels, np.ndarray) or labels.dtype.kind not in "iub":
-        raise InputError("labels must be a numpy array of integers.")
-    if labels.shape != images.shape[:1]:
-        raise InputError("labels must have the shape (n,), with one label for each image.")
-    require_count(n_classes=n_classes)
-    if n_classes > 1000:
-        raise InputError(f"n_classes must be at most 1,000, not {n_classes:,}.")
-    if len(strays := labels[(labels < -1) | (labels >= n_classes)]):
-        raise InputError(
-            f"n_classes is {n_classes}, and {len(strays):,} labels are not in 0 to "
-            f"{n_classes - 1}: they run from {strays.min()} to {strays.max()}. Set n_classes to "
-            "the number of classes and count them from 0, or label an image -1 to leave it out."
-        )
-    require_positive(epsilon=epsilon)
-    require_probability(delta=delta)
-    ledger = Ledger(epsilon=epsilon, delta=delta)
-    if not 1e-12 < ledger.rho < 1e12:
-        raise InputError(f"epsilon = {epsilon:g} is too extreme to draw noise for.")
-
-    curator = Curator(ledger, seed=seed)
-    moments = Moments(np.asarray(images), np.asarray(labels), int(n_classes), curator)
     mixture, labelled = fit_mixture(moments, shape, rho=ledger.rho, rng=curator.rng)
-    facts: dict[str, Any] = {
+    facts: ImageFacts = {
         "guarantee": "dp",
         "publishable": seed is None,
         "seeded": seed is not None,

@@ -5,22 +5,20 @@ Only training imports torch. A trained decoder is sampled in numpy.
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
 if TYPE_CHECKING:
-    from torch import Tensor
-
+    from lib.synth.curator import Curator
     from lib.synth.methods import Task
-    from lib.synth.training import Gradients
-    from lib.synth.vae import VAE
 
-_LATENT = 8
-_BETA = 0.7
-_CLIP = 10.0
+_LATENT = 8  # saved decoders rely on it
+_BETA = 0.7  # of the KL term; at 1 the decoder ignores most of its code, and loses dependence
+_CLIP = 10.0  # larger: less bias in DP-SGD's gradient, and more noise
 _LEARNING_RATE = 0.02
+_COUNT_PARTS = 200  # counting the rows, or the people, takes one part in this many of the budget
 
 
 @dataclass(frozen=True)
@@ -51,79 +49,72 @@ class Decoder:
         return cls(layers, tensors["sizes"].tolist(), int(tensors["n_rows"][0]))
 
 
-def fit_private_vae(task: "Task") -> Decoder:
-    """DP-SGD with all that the ledger has left (`thm-dp-sgd`).
+def fit_vae(task: "Task", *, private: bool, penalised: bool = False) -> Decoder:
+    """Train a VAE, if `private` by DP-SGD with all that the ledger has left (`thm-dp-sgd`).
 
-    A step takes a Poisson sample of people, and one row of each at random. So it protects a person
-    at the cost of a row. The size of the sample follows from a noisy count.
+    A step takes a Poisson sample of people, and one row of each at random. So DP-SGD protects a
+    person at the cost of a row. The size of its sample follows from a noisy count.
     """
-    from lib.synth.training import noise_source, private_gradient
+    from lib.synth import VAE, Categorical, GradientPenalty, training
 
     curator = task.curator
-    rho = curator.ledger.rho_left / 200
-    rows = people = int(curator.measure("rows to draw", [len(task.codes)], rho=rho)[0][0])
-    if curator.rows_per_person > 1:
-        exact = len(np.unique(task.people))
-        one_each = 1 / curator.rows_per_person  # all of a person's rows move this count by 1
-        people = int(curator.measure("people", [exact], rho=rho, sensitivity=one_each)[0][0])
-    people = max(people, 1)
-    batch_size = min(int(np.clip(people // 50, 500, 2000)), people)
-    rate = batch_size / people
-    steps = task.steps or 500
-    model = _new_model(task, hidden=64)
-    gradients = private_gradient(
-        model,
-        batch_size=batch_size,
-        clip=_CLIP,
-        noise_multiplier=curator.ledger.spend_dpsgd("DP-SGD", rate=rate, steps=steps),
-        source=noise_source(next(model.parameters()).device, task.secret),
-    )
-    layers = _train(model, gradients, task, rate=rate, steps=steps)
-    return Decoder(layers, task.sizes, max(rows, 1))
+    exact_counts = len(task.codes), len(np.unique(task.people))
+    counts = _noisy_counts(curator, *exact_counts) if private else exact_counts
+    n_rows, n_people = (max(count, 1) for count in counts)
+    # Against the noise, DP-SGD takes a smaller network, larger batches and fewer steps.
+    if private:
+        hidden, batch_size, steps = 64, int(np.clip(n_people // 50, 500, 2000)), task.steps or 500
+    else:
+        hidden, batch_size, steps = 128, 250, task.steps or 1000
+    batch_size = min(batch_size, n_people)
+    rate = batch_size / n_people
 
-
-def fit_plain_vae(task: "Task", *, penalised: bool) -> Decoder:
-    """The same training with no clipping and no noise, and so with no guarantee."""
-    from lib.synth.lipschitz import GradientPenalty
-    from lib.synth.training import plain_gradient
-
-    people = max(len(np.unique(task.people)), 1)
-    batch_size = min(250, people)
-    model = _new_model(task, hidden=128)
-    layers = _train(
-        model,
-        plain_gradient(model, batch_size=batch_size),
-        task,
-        rate=batch_size / people,
-        steps=task.steps or 1000,
-        penalty=GradientPenalty(level=4.0, points=16) if penalised else None,
-    )
-    return Decoder(layers, task.sizes, max(len(task.codes), 1))
-
-
-def _new_model(task: "Task", *, hidden: int) -> "VAE":
-    from lib.synth.likelihoods import Categorical
-    from lib.synth.vae import VAE
-
-    likelihood = Categorical(tuple(task.sizes))
-    return VAE(likelihood, latent=_LATENT, hidden=[hidden], rng=task.curator.rng)
-
-
-def _train(model: "VAE", gradients: "Gradients", task: "Task", **plan: Any) -> dict[str, NDArray]:
-    """The decoder's layers, after training on one random row of each person who is sampled."""
-    from lib.synth.training import training_loop
+    model = VAE(Categorical(tuple(task.sizes)), latent=_LATENT, hidden=[hidden], rng=curator.rng)
+    weight = next(model.parameters())
+    if private:
+        gradients = training.private_gradient(
+            model,
+            batch_size=batch_size,
+            clip=_CLIP,
+            noise_multiplier=curator.ledger.spend_dpsgd("DP-SGD", rate=rate, steps=steps),
+            source=training.noise_source(weight.device, task.secret),
+        )
+    else:
+        gradients = training.plain_gradient(model, batch_size=batch_size)
 
     by_person = np.argsort(task.people, kind="stable")
-    owned = np.bincount(task.people)
-    first_row = np.cumsum(owned) - owned
+    rows_owned = np.bincount(task.people)
+    first_row = np.cumsum(rows_owned) - rows_owned
     first_code = np.cumsum(task.sizes) - task.sizes
 
-    def one_hot_rows(people: NDArray) -> "Tensor":
-        rows = by_person[first_row[people] + task.secret.integers(owned[people])]
+    def one_hot_row_of_each(people: NDArray) -> NDArray:
+        rows = by_person[first_row[people] + task.secret.integers(rows_owned[people])]
         batch = np.zeros((len(people), sum(task.sizes)), np.float32)
         np.put_along_axis(batch, task.codes[rows] + first_code, 1, axis=1)
-        return next(model.parameters()).new_tensor(batch)
+        return batch
 
-    plan |= {"learning_rate": _LEARNING_RATE, "beta": _BETA, "penalty_rng": task.curator.rng}
-    training_loop(model, gradients, one_hot_rows, units=len(owned), rng=task.secret, **plan)
-    return {name: array.cpu().numpy() for name, array in model.decoder.state_dict().items()}
+    training.training_loop(
+        model,
+        gradients,
+        lambda people: weight.new_tensor(one_hot_row_of_each(people)),
+        units=len(rows_owned),
+        rate=rate,
+        steps=steps,
+        learning_rate=_LEARNING_RATE,
+        beta=_BETA,
+        rng=task.secret,
+        penalty_rng=curator.rng,
+        penalty=GradientPenalty(level=4.0, points=16) if penalised else None,
+    )
+    layers = {name: array.cpu().numpy() for name, array in model.decoder.state_dict().items()}
+    return Decoder(layers, task.sizes, n_rows)
+
+
+def _noisy_counts(curator: "Curator", n_rows: int, n_people: int) -> tuple[int, int]:
+    rho = curator.ledger.rho_left / _COUNT_PARTS
+    (rows,), _ = curator.measure("rows to draw", [n_rows], rho=rho)
+    if curator.rows_per_person == 1:
+        return int(rows), int(rows)
+    one_each = 1 / curator.rows_per_person  # all of a person's rows move this count by 1
+    (people,), _ = curator.measure("people", [n_people], rho=rho, sensitivity=one_each)
+    return int(rows), int(people)
