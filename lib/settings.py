@@ -7,6 +7,7 @@ The types have plain names because papermill cannot read dots, quotes or `|` in 
 import difflib
 import warnings
 from collections.abc import Collection, Iterable
+from numbers import Integral
 from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
@@ -20,7 +21,8 @@ warnings.filterwarnings("ignore", 'Field name "schema"')
 def _no_flag(value: object) -> object:
     if isinstance(value, bool):
         raise ValueError("Input should be a number")
-    return value
+    # pydantic would read a NumPy integer as a float, and lose the last digits of a large seed.
+    return int(value) if isinstance(value, Integral) else value
 
 
 def _listed(value: object) -> object:

@@ -122,7 +122,10 @@ GOOD = {"images": np.zeros((4, 5, 5), np.uint8), "labels": np.zeros(4, int)}
         ({"labels": np.zeros(3, int)}, "one label for each"),
         ({"labels": np.zeros((4, 2), int)}, "one label for each"),
         ({"n_classes": 0}, "n_classes"),
-        ({"n_classes": 1}, "labels are not in 0 to 0: they run from 1 to 1"),
+        (
+            {"n_classes": 1, "labels": np.ones(4, int)},
+            "labels are not in 0 to 0: they run from 1 to 1",
+        ),
         ({"n_classes": 1001}, "n_classes"),
         ({"epsilon": np.nan}, "epsilon"),
         ({"epsilon": 1e15}, "epsilon"),
