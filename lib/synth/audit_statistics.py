@@ -1,14 +1,14 @@
 """Exact tests for a leak, from membership scores. A low score says "member"."""
 
-from math import isqrt
-
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy.special import gammaln, softmax
 
 from lib.errors import InputError
 
 Flags = NDArray[np.bool_]
+
+_FEWEST_ACCUSED = 4  # fewer are seldom significant, and each cut raises the p-value
+_COMMON_VALUES = 20  # that are compared in a column; more: each needs a larger difference
 
 
 def cuts(scores: NDArray, n_members: int) -> NDArray[np.int64]:
@@ -21,21 +21,20 @@ def cuts(scores: NDArray, n_members: int) -> NDArray[np.int64]:
     """
     places = np.unique(scores, return_counts=True)[1].cumsum()[:-1]
     wanted = n_members * 2.0 ** np.arange(-30, 30)
-    wanted = wanted[(wanted >= min(4, n_members)) & (wanted <= max(n_members, len(scores) / 2))]
+    least, most = min(_FEWEST_ACCUSED, n_members), max(n_members, len(scores) / 2)
+    wanted = wanted[(wanted >= least) & (wanted <= most)]
     return np.unique([places[np.abs(np.log(places / k)).argmin()] for k in wanted if len(places)])
 
 
-def fisher_tail(caught: int, *, accused: int, n: int, m: int) -> float:
+def fisher_tail(caught: ArrayLike, *, accused: ArrayLike, n: int, m: int) -> NDArray[np.float64]:
     """The chance of at least `caught` members among `accused` rows drawn from `n` with `m` members.
 
-    >>> round(fisher_tail(2, accused=2, n=5, m=2), 12)
-    0.1
+    >>> fisher_tail([1, 2], accused=2, n=5, m=2).round(12).tolist()
+    [0.7, 0.1]
     """
-    mean = accused * m // n
-    reach = 20 * isqrt(accused) + 20  # further out, Hoeffding's bound is below the least float
-    k = np.arange(max(0, accused + m - n, mean - reach), min(accused, m, mean + reach) + 1)
-    table = np.array([k, accused - k, m - k, n - m - accused + k])
-    return float(softmax(-gammaln(table + 1).sum(axis=0))[k >= caught].sum())
+    from scipy import stats  # slow to import, so the audit job reads its tables first
+
+    return stats.hypergeom.sf(np.subtract(caught, 1), n, m, accused)
 
 
 def leak_p_value(scores: ArrayLike, member: ArrayLike) -> float:
@@ -55,23 +54,28 @@ def leak_p_value(scores: ArrayLike, member: ArrayLike) -> float:
     if m in (0, n):
         return 1.0
     accused = cuts(scores, m)
-    caught = member[np.argsort(scores)].cumsum()
-    tails = [fisher_tail(caught[k - 1], accused=k, n=n, m=m) for k in accused]
-    return min(1.0, len(tails) * min(tails)) if tails else 1.0
+    if not len(accused):  # every score is the same
+        return 1.0
+    caught = member[np.argsort(scores)].cumsum()[accused - 1]
+    tails = fisher_tail(caught, accused=accused, n=n, m=m)
+    return min(1.0, len(tails) * float(tails.min()))
 
 
 def pool_p_value(codes: NDArray[np.int64], member: Flags, *, ordered: bool) -> float:
-    """A p-value against "this column has one law among members and non-members"."""
+    """A p-value against "this column has one law among members and non-members".
+
+    It tests whether either side has too many of a common value or, if the codes are `ordered`, too
+    many at either end. Each factor is a Bonferroni correction for the number of tests.
+    """
     n = len(member)
     m = int(member.sum())
     counts = np.bincount(codes)
-    common = np.argsort(-counts, kind="stable")[:20]
+    common = np.argsort(-counts, kind="stable")[:_COMMON_VALUES]
     found = []
     for side, size in ((member, m), (~member, n - m)):
         seen = np.bincount(codes[side], minlength=len(counts))
-        tails = [fisher_tail(seen[code], accused=counts[code], n=n, m=size) for code in common]
-        found.append(2 * len(common) * min(tails))
+        tails = fisher_tail(seen[common], accused=counts[common], n=n, m=size)
+        found.append(2 * len(common) * float(tails.min()))
     if ordered:
-        # Either table may crowd either end.
         found += [4 * leak_p_value(s * codes, side) for s in (1, -1) for side in (member, ~member)]
     return min(1.0, 2 * float(min(found)))

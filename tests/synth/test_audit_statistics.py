@@ -32,13 +32,20 @@ def test_agrees_with_fishers_test_and_with_counting():
 
 
 @pytest.mark.parametrize("n", [5, 30, 5000, 2_000_000])
-def test_the_tail_agrees_with_scipys(n):
+def test_the_tail_agrees_with_exact_counting_also_far_out(n):
     rng = np.random.default_rng(n)
-    for m, accused in rng.integers(1, n, (6, 2)):
+    for m, accused in rng.integers(1, [n, min(n, 600)], (6, 2)).tolist():
         law = stats.hypergeom(n, m, accused)
-        caught = round(law.mean() + rng.uniform(-5, 25) * law.std())
+        caught = max(0, round(law.mean() + rng.uniform(-5, 25) * law.std()))
+        ways = sum(comb(m, k) * comb(n - m, accused - k) for k in range(caught, accused + 1))
         tail = fisher_tail(caught, accused=accused, n=n, m=m)
-        assert tail == pytest.approx(law.sf(caught - 1), rel=1e-6, abs=1e-300)
+        assert tail == pytest.approx(ways / comb(n, accused), rel=1e-6, abs=1e-300)
+
+
+def test_a_value_or_a_side_with_no_rows_is_no_evidence():
+    codes = np.array([0, 3, 3, 0])
+    for member in ([True, False, True, False], [True] * 4):
+        assert pool_p_value(codes, np.array(member), ordered=True) == 1
 
 
 def test_the_order_of_tied_rows_is_no_evidence():

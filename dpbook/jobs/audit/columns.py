@@ -1,4 +1,4 @@
-"""Real and synthetic cells on one scale, whatever their spelling.
+"""Real and synthetic cells on one scale, whatever their text_of_row.
 
 Nothing here is told which real rows are members. `thm-leak-test` depends on that.
 """
@@ -6,6 +6,7 @@ Nothing here is told which real rows are members. `thm-leak-test` depends on tha
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -25,28 +26,36 @@ from lib.synth.tables.cells import (
 )
 
 Integers = NDArray[np.int64]
+#: A column is `unmatched` when its synthetic cells have nothing in common with the real ones.
+ColumnKind = Literal["number", "date", "category", "identifier", "serial number", "unmatched"]
 
 _EMPTY = ["na", "n/a", "nan", "nat", "<na>", "none", "null"]
 _KEY_NAME = re.compile(r"(^|[\W_])(?i:id|key|index)$|[a-z]I[dD]$")
-_CODE_WIDTH = 16
+_CATEGORY_AXES = 16  # at most, for one column; more: truer distances, and a slower search
+# A column is a key if it has at least this many values, and this many for each real row.
+_KEY_VALUES = 30
+_IDENTIFIER_SHARE = 0.9
+_SERIAL_SHARE = 0.45  # two tables that are each numbered from 0 hold every number twice
+_SERIAL_SPAN = 1.1  # serial numbers have few gaps: their range is under this times their count
 
 
 @dataclass(frozen=True)
-class Column:
+class PooledColumn:
     """One column of the real rows followed by the synthetic rows."""
 
     name: str
-    #: `number`, `date`, `category`, `identifier`, `serial number`, or `unmatched` when the
-    #: synthetic cells have nothing in common with the real ones.
-    kind: str
+    kind: ColumnKind
     #: Equal values have equal codes, and codes rise with the value.
     codes: Integers
     #: A point for each code. Two values are as far apart as their points.
     points: Floats
 
 
-def _merged(readings: Iterable[Floats], real: Integers) -> Floats:
-    """Each text by the reading that fits the most `real` rows, or else by the next that fits it."""
+def _best_reading(readings: Iterable[Floats], real: Integers) -> Floats:
+    """Each text's value by the format that reads the most rows, or else by the next that can.
+
+    A reading has NaN for a text that its format cannot read. `real` counts each text's real rows.
+    """
 
     def fit(reading: Floats) -> tuple[int, int]:
         return real[np.isfinite(reading)].sum(), np.isfinite(reading).sum()
@@ -59,11 +68,12 @@ def _merged(readings: Iterable[Floats], real: Integers) -> Floats:
 
 def _numbers(texts: pa.Array, real: Integers) -> Floats:
     formats = np.setdiff1d(number_spellings(texts)[0], -1)
-    values = _merged((NumberFormat.of(NUMBER_FORMATS[i]).read(texts) for i in formats), real)
+    values = _best_reading((NumberFormat.of(NUMBER_FORMATS[i]).read(texts) for i in formats), real)
     values[matches(texts, r"^[-+]?\d{16}")] = np.nan  # a float would merge such long keys
     values[matches(texts, "(?i)^true$")] = 1
     values[matches(texts, "(?i)^false$")] = 0
     # Programs that pass a fraction on often keep it in single precision, or change its last bits.
+    # So round it to 24 bits, or to 36 where 24 would lose the cents.
     mantissa, exponent = np.frexp(values)
     bits = np.where(np.abs(values) < 1e5, 24, 36)
     rounded = np.ldexp(np.round(np.ldexp(mantissa, bits)), exponent - bits)
@@ -75,16 +85,18 @@ def _dates(texts: pa.Array, real: Integers) -> Floats:
     formats = np.setdiff1d(day, -1)
     if len(formats) < 2:
         return seconds
-    return _merged((date_spellings(texts, [DAY_FORMATS[i]])[2] for i in formats), real)
+    return _best_reading((date_spellings(texts, [DAY_FORMATS[i]])[2] for i in formats), real)
 
 
 def _category_points(n: int, rng: np.random.Generator) -> Floats:
     """Points 1 apart, or about 1 apart if there are too many to give each an axis."""
-    points = np.eye(n) if n <= _CODE_WIDTH else rng.standard_normal((n, _CODE_WIDTH))
+    points = np.eye(n) if n <= _CATEGORY_AXES else rng.standard_normal((n, _CATEGORY_AXES))
     return points / np.linalg.norm(points, axis=1, keepdims=True) / np.sqrt(2)
 
 
-def read_column(name: str, cells: pd.Series, *, n_real: int, rng: np.random.Generator) -> Column:
+def read_column(
+    name: str, cells: pd.Series, *, n_real: int, rng: np.random.Generator
+) -> PooledColumn:
     """Read `n_real` real cells and then the synthetic ones, all given as strings.
 
     A number or date is placed at twice its rank among the real values, as a share, so that no unit
@@ -94,53 +106,58 @@ def read_column(name: str, cells: pd.Series, *, n_real: int, rng: np.random.Gene
     >>> read_column("x", cells, n_real=3, rng=np.random.default_rng(0)).codes.tolist()
     [0, 1, 2, 1, 0, 2]
     """
+    # Most of the real cells decide the kind.
     coded = Cells.of(cells)
     texts = pc.utf8_normalize(coded.texts, "NFKD")
-    spelling = coded.index
+    text_of_row = coded.index
     words = texts.to_pandas().str.lower()
     words = words.mask(words.isin(_EMPTY), "")
-    filled = (words != "").to_numpy()[spelling[:n_real]]
-    rows = np.bincount(spelling[:n_real][filled], minlength=len(words))
-    kind = "number"
+    filled = (words != "").to_numpy()[text_of_row[:n_real]]
+    rows = np.bincount(text_of_row[:n_real][filled], minlength=len(words))
+    kind: ColumnKind = "number"
     values = _numbers(texts, rows)
     if 2 * rows[np.isfinite(values)].sum() <= rows.sum():
         dates = _dates(texts, rows)
         dated = 2 * rows[np.isfinite(dates)].sum() > rows.sum()
         kind, values = ("date", dates) if dated else ("category", values)
 
+    # Numbers get the first codes, in order, and words the rest.
     numeric = np.isfinite(values)
     levels = np.unique(values[numeric])
     code = np.empty(len(words), dtype=np.int64)
     code[numeric] = np.searchsorted(levels, values[numeric])
     code[~numeric] = len(levels) + pd.factorize(words[~numeric], sort=True)[0]
-    codes = code[spelling]
+    codes = code[text_of_row]
     n_codes = code.max() + 1
     real = np.bincount(codes[:n_real][filled], minlength=n_codes)
     distinct = np.count_nonzero(real)
 
     if kind == "category":
-        if distinct >= max(30, 0.9 * filled.sum()):
-            return Column(name, "identifier", codes, np.empty((n_codes, 0)))
+        if distinct >= max(_KEY_VALUES, _IDENTIFIER_SHARE * filled.sum()):
+            return PooledColumn(name, "identifier", codes, np.empty((n_codes, 0)))
         shared = np.isin(codes[n_real:], codes[:n_real]).any()
-        return Column(name, kind if shared else "unmatched", codes, _category_points(n_codes, rng))
+        return PooledColumn(
+            name, kind if shared else "unmatched", codes, _category_points(n_codes, rng)
+        )
 
     counts = real[: len(levels)]
     seen = levels[counts > 0]
     counts = counts[counts > 0]
-    # Tables that are each numbered from 0 hold every serial number twice.
-    keys = kind == "number" and distinct >= max(30, 0.45 * n_real) and not (seen % 1).any()
-    if keys and (np.ptp(seen) < 1.1 * distinct or _KEY_NAME.search(name)):
-        return Column(name, "serial number", codes, np.empty((n_codes, 0)))
+    integers = kind == "number" and not (seen % 1).any()
+    many = distinct >= max(_KEY_VALUES, _SERIAL_SHARE * n_real)
+    if integers and many and (np.ptp(seen) < _SERIAL_SPAN * distinct or _KEY_NAME.search(name)):
+        return PooledColumn(name, "serial number", codes, np.empty((n_codes, 0)))
+    # One axis holds the rank. If some cells are words or empty, a second sets them apart.
     points = np.ones((n_codes, 1 + (n_codes > len(levels))))
     points[: len(levels)] = 0
     ranks = (counts.cumsum() - counts / 2) / counts.sum()
     points[: len(levels), 0] = 2 * np.interp(levels, seen, ranks)
-    return Column(
+    return PooledColumn(
         name, kind if (codes[n_real:] < len(levels)).any() else "unmatched", codes, points
     )
 
 
-def row_codes(columns: Sequence[Column]) -> Integers:
+def row_codes(columns: Sequence[PooledColumn]) -> Integers:
     """A number for each row, equal for rows that agree in all of `columns`."""
     codes = np.zeros_like(columns[0].codes)
     for column in columns:
@@ -148,5 +165,5 @@ def row_codes(columns: Sequence[Column]) -> Integers:
     return codes
 
 
-def row_points(columns: Sequence[Column], rows: Integers) -> Floats:
+def row_points(columns: Sequence[PooledColumn], rows: Integers) -> Floats:
     return np.hstack([column.points[column.codes[rows]] for column in columns])

@@ -1,4 +1,4 @@
-"""The inputs of the `audit` job, read and checked, and the warnings that they call for."""
+"""The inputs of the `audit` job, read and checked."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,7 +12,6 @@ from dpbook.jobs.audit.settings import Settings
 from lib.data import load_adult
 from lib.errors import InputError
 from lib.runs.cache import digest
-from lib.runs.claim import stored_identity
 from lib.runs.tables.names import column_named, columns_like, listed, select_columns
 from lib.runs.tables.reader import read_file
 from lib.runs.tables.source import Source
@@ -76,7 +75,6 @@ class AuditJob:
     def __init__(self, settings: Settings) -> None:
         self.settings = s = settings
         self.warnings: list[str] = []
-        self._typed: list[str] = []
         missing = [role for role in TABLES if getattr(s, role) is None]
         if len(missing) == 3:
             tables = example(s.profile, np.random.default_rng(s.seed))
@@ -103,19 +101,9 @@ class AuditJob:
                 "members and non_members hold the same rows. non_members must be rows of the same "
                 "source that the generator never saw."
             )
-        self._claim(dict(zip(TABLES, map(digest, hashes), strict=True)), columns=digest(names))
-
-    def _claim(self, tables: dict[str, str], *, columns: str) -> None:
-        s = self.settings
         identity = {"job": "audit", "alpha": s.alpha, "seed": s.seed, "n_at_risk": s.n_at_risk}
-        identity |= tables | {"columns": columns}
-        # An earlier release spelt the dates and decimals of a workbook or a Parquet file otherwise,
-        # so its hash of one proves nothing. Such a table is held to a pin instead.
-        old = stored_identity(Path(s.out_dir).expanduser()) or identity
-        identity |= {role: old.get(role) for role in self._typed}
+        identity |= dict(zip(TABLES, map(digest, hashes), strict=True)) | {"columns": digest(names)}
         self.folder = RunFolder(s.out_dir, identity, ["at_risk.csv"])
-        for role in self._typed:
-            self.folder.pin(f"{role} table", tables[role])
 
     def _read(self, role: str) -> pd.DataFrame:
         s = self.settings
@@ -131,45 +119,8 @@ class AuditJob:
             raise InputError(f"{source.path} is over the limit of {MAX_BYTES // 10**6} MB.")
         table = read_file(source, lambda names: _check_names(names, source.name))
         require_no_totals(table, source.name)
-        if source.kind in ("xlsx", "parquet"):
-            self._typed.append(role)
         return table.astype(str).reset_index(drop=True)
 
     def attack(self) -> Audit:
         # The second entry keeps this shuffle apart from a split that was made with the same seed.
         return Audit(*self.tables, rng=np.random.default_rng([self.settings.seed, 0xA0D17]))
-
-
-def audit_warnings(audit: Audit) -> list[str]:
-    """Where the tables break the test's hypothesis, or leave it little to work with."""
-    warnings = []
-    if shifted := [column.name for column in audit.shifted if column.kind != "serial number"]:
-        warnings.append(
-            f"members and non_members do not look like a random split of one pool: they differ in "
-            f"{listed(shifted)}. An attack can then succeed with no leak, or miss one, and the "
-            "false-alarm rate does not hold. Split at random and generate the table again, or, if "
-            "only an identifier differs, name it in ignore_columns."
-        )
-    if serials := [column.name for column in audit.shifted if column.kind == "serial number"]:
-        warnings.append(
-            f"The serial numbers in {listed(serials)} tell members from non_members, so copied "
-            "serial numbers were not looked for. If they also order the rows by time or place, the "
-            "two tables are not a random split of one pool."
-        )
-    if unmatched := [column.name for column in audit.of_kind("unmatched")]:
-        warnings.append(
-            f"Left out, because no synthetic cell is like the real ones: {listed(unmatched)}. If "
-            "they are encoded or binned, decode them first."
-        )
-    if (shared := audit.in_both[~audit.member].mean()) > 0.2:
-        warnings.append(
-            f"{shared:.0%} of the rows of non_members are also in members. No attack can tell such "
-            "rows apart, which weakens the audit. Check that the generator never saw non_members."
-        )
-    scored = audit.scores["distance"].count() if "distance" in audit.scores else np.inf
-    if scored < audit.tested.sum():
-        warnings.append(
-            f"The tables are large, so the distance and density-ratio attacks scored a sample of "
-            f"{scored:,} real rows. Copies were looked for among all the rows."
-        )
-    return warnings

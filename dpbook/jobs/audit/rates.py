@@ -1,17 +1,38 @@
 """How well one attack does: its AUC, and its error rates at strict thresholds."""
 
-from collections.abc import Mapping
+from typing import TypedDict
 
 import numpy as np
 import pandas as pd
 
-from dpbook.jobs.shares import INTERVAL_ALPHA, share
-from lib.dp import hoeffding_width
+from dpbook.jobs.shares import INTERVAL_ALPHA
+from lib.dp import clopper_pearson_interval, hoeffding_width
 from lib.synth.attacks import attack_curve
 from lib.synth.audit_statistics import Flags
 
 #: The shares of non-members that the reported thresholds aim to accuse.
 AIMS = (0.001, 0.01)
+
+
+class OperatingPoint(TypedDict):
+    """The error rates of a threshold that aims to accuse the share `aim` of non-members."""
+
+    aim: float
+    true_positive_rate: float
+    true_positive_rate_interval: list[float]
+    false_positive_rate: float
+    false_positive_rate_interval: list[float]
+
+
+class Rates(TypedDict):
+    auc: float
+    auc_interval: list[float]
+    low_false_positives: list[OperatingPoint]
+
+
+def _interval(accused: pd.Series) -> list[float]:
+    ends = clopper_pearson_interval(accused.sum(), n=len(accused), alpha=INTERVAL_ALPHA)
+    return [float(end) for end in ends]
 
 
 def auc(scores: pd.Series, member: Flags) -> float:
@@ -20,7 +41,7 @@ def auc(scores: pd.Series, member: Flags) -> float:
     return attack_curve(inside, outside).auc if len(inside) and len(outside) else 0.5
 
 
-def judge(scores: pd.Series, member: Flags, choosing: Flags) -> Mapping[str, object]:
+def judge(scores: pd.Series, member: Flags, choosing: Flags) -> Rates:
     """One attack's AUC and error rates, on the rows that are not `choosing`.
 
     Each threshold accuses at most its rate of the choosing non-members, of whom there must be at
@@ -33,15 +54,20 @@ def judge(scores: pd.Series, member: Flags, choosing: Flags) -> Mapping[str, obj
         return {"auc": 0.5, "auc_interval": [0.0, 1.0], "low_false_positives": []}
     area = attack_curve(inside, outside).auc
     width = hoeffding_width(n=n, alpha=INTERVAL_ALPHA)
-    setters = np.sort(scores[~member & choosing].dropna())
-    limits = {rate: setters[int(rate * len(setters))] for rate in AIMS if rate * len(setters) >= 1}
+    calibration = np.sort(scores[~member & choosing].dropna())
+    ranks = {rate: int(rate * len(calibration)) for rate in AIMS}
+    limits = {rate: calibration[rank] for rate, rank in ranks.items() if rank >= 1}
     return {
         "auc": area,
         "auc_interval": np.clip([area - width, area + width], 0, 1).tolist(),
         "low_false_positives": [
-            {"aim": rate}
-            | share("true_positive_rate", (inside < limit).sum(), len(inside))
-            | share("false_positive_rate", (outside < limit).sum(), len(outside))
+            OperatingPoint(
+                aim=rate,
+                true_positive_rate=float((inside < limit).mean()),
+                true_positive_rate_interval=_interval(inside < limit),
+                false_positive_rate=float((outside < limit).mean()),
+                false_positive_rate_interval=_interval(outside < limit),
+            )
             for rate, limit in limits.items()
         ],
     }

@@ -1,64 +1,24 @@
-"""What an `audit` run found: its summary, its verdict, its plot and the records most at risk."""
+"""The report of an `audit` run: its verdict, its plot and the records most at risk."""
+
+from typing import cast
 
 import numpy as np
 import pandas as pd
 
 from dpbook.folder import csv_lines
 from dpbook.jobs.audit.attacks import Audit
-from dpbook.jobs.audit.inputs import TABLES, AuditJob, audit_warnings
-from dpbook.jobs.audit.rates import judge
-from dpbook.report import Plot, Report, Summary, Verdict, new_axes
+from dpbook.jobs.audit.inputs import AuditJob
+from dpbook.jobs.audit.summary import AuditSummary, summarise
+from dpbook.report import Plot, Report, Verdict, new_axes
 from lib.runs.files import write_text
 from lib.synth.attacks import attack_curve
 
 
-def summarise(job: AuditJob, audit: Audit) -> Summary:
-    """The contents of `summary.json`."""
-    alpha = job.settings.alpha
-    rows = audit.tested
-    best = audit.strongest()
-    attacks = {
-        name: {"p_value": p}
-        | dict(judge(audit.scores[name][rows], audit.member[rows], audit.choosing[rows]))
-        for name, p in audit.p_values.items()
-    }
-    found = audit.p_value <= alpha
-    swapped = not found and audit.looks_swapped()
-    warnings = job.warnings + audit_warnings(audit)
-    detectable = None if found else audit.detectable_copies(alpha)
-    if not (found or swapped or detectable):
-        warnings.append(
-            f"There are too few distinct rows for a test at alpha={alpha:g}: it could miss even a "
-            "copy of every member. Finding no leak says nothing here."
-        )
-    return {
-        "format": "dpbook-audit-summary",
-        "format_version": 1,
-        "leak_found": found,
-        "p_value": audit.p_value,
-        "auc": attacks[best]["auc"],
-        "auc_interval": attacks[best]["auc_interval"],
-        "strongest_attack": best,
-        "attacks": attacks,
-        "evidence": audit.evidence() if found else None,
-        "detectable_copies": detectable,
-        "members_copied": int((audit.copies[audit.member] > 0).sum()),
-        "non_members_copied": int((audit.copies[~audit.member] > 0).sum()),
-        "looks_swapped": swapped,
-        "tables_differ_in": [column.name for column in audit.shifted],
-        "n_rows": {role: len(table) for role, table in zip(TABLES, job.tables, strict=True)},
-        "n_rows_tested": int(rows.sum()),
-        "columns": {column.name: column.kind for column in audit.columns},
-        "warnings": warnings,
-        "parameters": dict(job.settings),
-    }
-
-
-def _p(value: float) -> str:
+def _p_text(value: float) -> str:
     return "< 1e-12" if value < 1e-12 else f"{value:.2g}"
 
 
-def _copies(summary: Summary) -> str:
+def _copies(summary: AuditSummary) -> str:
     n = summary["n_rows"]
     return (
         f"The synthetic table holds an exact copy of {summary['members_copied']:,} of "
@@ -67,13 +27,13 @@ def _copies(summary: Summary) -> str:
     )
 
 
-def _telling(summary: Summary) -> str:
+def _best_evidence(summary: AuditSummary, alpha: float) -> str:
     """What shows the leak best: the copies if they do, or else the most suspicious rows."""
     n = summary["n_rows"]
     found = summary["evidence"]
     inside, outside = summary["members_copied"], summary["non_members_copied"]
-    copied = summary["attacks"]["exact copies"]["p_value"] <= summary["parameters"]["alpha"]
-    if copied and inside / n["members"] >= 2 * outside / n["non_members"]:
+    copied = summary["attacks"]["exact copies"]["p_value"] <= alpha
+    if found is None or (copied and inside / n["members"] >= 2 * outside / n["non_members"]):
         return _copies(summary)
     return (
         f"Of the {found['accused']:,} real rows that the attack “{found['attack']}” suspects most, "
@@ -81,12 +41,12 @@ def _telling(summary: Summary) -> str:
     )
 
 
-def verdict(summary: Summary) -> Verdict:
-    alpha = summary["parameters"]["alpha"]
+def verdict(summary: AuditSummary) -> Verdict:
+    alpha = cast(float, summary["parameters"]["alpha"])
     count = summary["detectable_copies"]
-    test = f"(p-value {_p(summary['p_value'])}, false-alarm rate {alpha:g})"
+    test = f"(p-value {_p_text(summary['p_value'])}, false-alarm rate {alpha:g})"
     if summary["leak_found"]:
-        headline = f"Leak found. {_telling(summary)} {test}."
+        headline = f"Leak found. {_best_evidence(summary, alpha)} {test}."
         advice = [
             "Generate the table again with differential privacy, as the synthesize job does, or "
             "at a lower ε if it has that. Deleting the exposed rows is no cure, since their "
@@ -146,13 +106,13 @@ def _at_risk_csv(members: pd.DataFrame, risks: pd.DataFrame) -> str:
     return csv_lines([table.columns, *table.itertuples(index=False)])
 
 
-def write_report(job: AuditJob, audit: Audit) -> Report:
+def write_report(job: AuditJob, audit: Audit) -> Report[AuditSummary]:
     """Write `at_risk.csv`, `report.html` and `summary.json`."""
     summary = summarise(job, audit)
     risks = audit.risks().head(job.settings.n_at_risk)
     write_text(job.folder.path / "at_risk.csv", _at_risk_csv(job.members, risks))
     parts = {"members": job.members, "risks": risks, "copies": _copies(summary)}
-    parts |= {"plot": _curve_plot(audit), "p_text": _p}
+    parts |= {"plot": _curve_plot(audit), "p_text": _p_text}
     report = Report("jobs/audit/report.html.jinja", verdict(summary), summary, parts)
     report.write(job.folder.path)
     return report

@@ -265,17 +265,15 @@ def test_a_used_folder_is_repeated_or_refused():
         start(alpha=0.05)
 
 
-def test_a_folder_that_hashed_typed_cells_in_another_spelling_resumes():
+def test_a_workbook_is_held_to_its_folder_as_a_csv_file_is():
     start(out_dir="files")
     given = {"members": "book.xlsx", "non_members": "non_members.csv", "synthetic": "synthetic.csv"}
     dated = MEMBERS[:30].assign(seen=lambda table: pd.to_datetime(table["seen"]))
     dated.to_excel("book.xlsx", index=False)
-    # The first release read a workbook's date as this text.
-    dated.to_csv("old.csv", index=False, date_format="%Y-%m-%d 00:00:00")
-    open_job(**given | {"members": "old.csv"})
+    open_job(**given)
     open_job(**given)
     dated[1:].to_excel("book.xlsx", index=False)
-    with pytest.raises(InputError, match=r"members table in out_dir .* is not the one"):
+    with pytest.raises(InputError, match="differs in members"):
         open_job(**given)
 
 
