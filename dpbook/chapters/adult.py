@@ -8,13 +8,12 @@ of the ranges and spikes.
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from sklearn.ensemble import HistGradientBoostingClassifier
-from sklearn.metrics import roc_auc_score
+from sklearn.dummy import DummyClassifier
 
-from dpbook.chapters.tables import mean_distance
+from dpbook.chapters.tables import Columns, boosting, n_codes, to_codes
+from dpbook.scores import Examples, mean_distance, prediction_scores
 from lib.errors import InputError
 
-# Each bin is closed on the left and open on the right. A value outside goes to the nearest bin.
 BINS = {
     "age": [17, *range(20, 86, 5), 91],
     "education-num": [*range(1, 18)],
@@ -43,20 +42,18 @@ _CODE_BOOK = {
     "income": "<=50K >50K",
 }
 CATEGORIES = {name: sorted(values.split()) for name, values in _CODE_BOOK.items()}
-SIZES = {name: len(edges) - 1 for name, edges in BINS.items()}
-SIZES |= {name: len(values) for name, values in CATEGORIES.items()}
+#: The schema that `synthesize` is given.
+COLUMNS: Columns = {name: {"kind": "integer", "bins": edges} for name, edges in BINS.items()}
+COLUMNS |= {name: {"values": values} for name, values in CATEGORIES.items()}
+SIZES = n_codes(COLUMNS)
 
 
 def codes(rows: pd.DataFrame) -> pd.DataFrame:
     """Each value's bin or category, counted from 0, in the columns' own order."""
-    if set(rows) != set(SIZES) or rows.empty or rows.isna().any(axis=None):
-        raise InputError(f"Expected rows with no empty cell in the columns {', '.join(SIZES)}.")
-    table = {name: np.digitize(rows[name], edges[1:-1]) for name, edges in BINS.items()}
-    for name, values in CATEGORIES.items():
-        table[name] = pd.Index(values).get_indexer(rows[name])
-        if (table[name] < 0).any():
-            raise InputError(f"Column {name} has a value that the code book does not list.")
-    return pd.DataFrame(table)[list(rows)]
+    table = to_codes(rows, COLUMNS)
+    if rows.empty or set(rows) != set(SIZES) or (table == pd.Series(SIZES)).any(axis=None):
+        raise InputError(f"Expected rows with a listed value or a number in {', '.join(SIZES)}.")
+    return table[list(rows)]
 
 
 def to_records(rows: pd.DataFrame) -> NDArray[np.float32]:
@@ -88,18 +85,12 @@ def score(synthetic: pd.DataFrame, *, train: pd.DataFrame, test: pd.DataFrame) -
     """
     scores = {f"tv{k}": marginal_distance(train, synthetic, order=k) for k in (1, 2, 3)}
 
-    def features(rows: pd.DataFrame) -> tuple[pd.DataFrame, pd.Series]:
+    def examples(rows: pd.DataFrame) -> Examples:
+        """Categories go as codes, and numbers as they are."""
         table = codes(rows[list(train)]).assign(**{name: rows[name].to_numpy() for name in BINS})
         return table.drop(columns="income"), table["income"]
 
-    x, y = features(synthetic)
-    x_test, y_test = features(test)
-    if y.value_counts().reindex([0, 1], fill_value=0).min() < 2:  # too few of a class to fit
-        chances = np.full(len(test), y.mean())
-    else:
-        is_category = [name in CATEGORIES for name in x]
-        boosting = HistGradientBoostingClassifier(categorical_features=is_category, random_state=0)
-        chances = boosting.fit(x, y).predict_proba(x_test)[:, 1]
-    accuracy = np.mean((chances > 0.5) == y_test)
-    auc = roc_auc_score(y_test, chances)
-    return scores | {"accuracy": float(accuracy), "auc": float(auc)}
+    features, income = examples(synthetic)
+    enough = np.bincount(income, minlength=2).min() >= 2  # of each class, for boosting to run
+    model = boosting(train.columns.drop("income"), COLUMNS) if enough else DummyClassifier()
+    return scores | prediction_scores(model, (features, income), examples(test))

@@ -3,22 +3,34 @@
 The scores read the real rows, so no guarantee of a generator's covers them.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import combinations
-from typing import Any
+from typing import TypedDict
 
 import numpy as np
 import pandas as pd
 import yaml
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import roc_auc_score
+from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
+from dpbook.scores import mean_distance, prediction_scores
 from lib.data.sources import data_folder
 from lib.errors import InputError
 
 NAMES = ("german", "bank", "acs", "housing")
+
+
+class PublicColumn(TypedDict, total=False):
+    """An entry of a schema, which has `bins` or `values`."""
+
+    kind: str
+    bins: list[int] | list[float]
+    values: list[str]
+
+
+Columns = dict[str, PublicColumn]
 
 
 def split(name: str) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -31,25 +43,42 @@ def split(name: str) -> tuple[pd.DataFrame, pd.DataFrame]:
     return rows[len(rows) // 5 :], rows[: len(rows) // 5]
 
 
-def mean_distance(first: pd.DataFrame, second: pd.DataFrame, *, order: int) -> float:
-    """The total variation between two tables of codes, averaged over sets of `order` columns."""
-    both = first.to_numpy().T, second[list(first)].to_numpy().T
-    sizes = np.hstack(both).max(1) + 1
-    distances = []
-    for chosen in map(list, combinations(range(len(sizes)), order)):
-        cells = (np.ravel_multi_index(tuple(table[chosen]), sizes[chosen]) for table in both)
-        p, q = (np.bincount(cell, minlength=sizes[chosen].prod()) / len(cell) for cell in cells)
-        distances.append(np.abs(p - q).sum() / 2)
-    return float(np.mean(distances))
+def n_codes(columns: Columns) -> dict[str, int]:
+    return {
+        name: len(facts["bins"]) - 1 if "bins" in facts else len(facts["values"])
+        for name, facts in columns.items()
+    }
+
+
+def to_codes(rows: pd.DataFrame, columns: Columns) -> pd.DataFrame:
+    """Each cell's bin or category. One that is empty, invented or dropped has one more code.
+
+    A bin is closed on the left and open on the right. A number outside goes to the nearest bin.
+    """
+    rows = rows.reindex(columns=list(columns))
+    codes = {}
+    for name, size in n_codes(columns).items():
+        facts = columns[name]
+        if "bins" in facts:
+            numbers = pd.to_numeric(rows[name], errors="coerce").astype(float)
+            codes[name] = np.where(numbers.isna(), size, np.digitize(numbers, facts["bins"][1:-1]))
+        else:
+            codes[name] = pd.Index(facts["values"]).get_indexer(rows[name].astype(str)) % (size + 1)
+    return pd.DataFrame(codes)
+
+
+def boosting(features: Iterable[str], columns: Columns) -> HistGradientBoostingClassifier:
+    is_category = ["bins" not in columns[name] for name in features]
+    return HistGradientBoostingClassifier(categorical_features=is_category, random_state=0)
 
 
 @dataclass(frozen=True)
 class Table:
-    """Rows, and a schema's `columns`, each with `bins` or `values`. The last is the target."""
+    """Real rows and their public schema, whose last column is the target."""
 
     train: pd.DataFrame
     test: pd.DataFrame
-    columns: dict[str, dict[str, Any]]
+    columns: Columns
 
     @classmethod
     def load(cls, name: str) -> "Table":
@@ -59,46 +88,25 @@ class Table:
 
     @property
     def sizes(self) -> dict[str, int]:
-        return {
-            name: len(facts["bins"]) - 1 if "bins" in facts else len(facts["values"])
-            for name, facts in self.columns.items()
-        }
+        return n_codes(self.columns)
 
     def codes(self, rows: pd.DataFrame) -> pd.DataFrame:
-        """Each cell's bin or category. One that is empty, invented or dropped has one more code."""
-        rows = rows.reindex(columns=list(self.columns))
-        codes = {}
-        for name, facts in self.columns.items():
-            if "bins" in facts:
-                numbers = pd.to_numeric(rows[name], errors="coerce").astype(float)
-                codes[name] = np.where(
-                    numbers.isna(), -1, np.digitize(numbers, facts["bins"][1:-1])
-                )
-            else:
-                codes[name] = pd.Index(facts["values"]).get_indexer(rows[name].astype(str))
-            codes[name][codes[name] < 0] = self.sizes[name]
-        return pd.DataFrame(codes)
-
-    def distance(self, codes: pd.DataFrame, *, order: int) -> float:
-        """The total variation from the training rows, averaged over all sets of `order` columns."""
-        return mean_distance(self.codes(self.train), codes, order=order)
+        return to_codes(rows, self.columns)
 
     def auc(self, codes: pd.DataFrame) -> float:
         """The mean AUC on the test rows of logistic regression and boosting, fitted to `codes`."""
         *names, target = self.columns
-        test = self.codes(self.test)
         codes = codes[codes[target] < 2]
         if min((codes[target] == label).sum() for label in (0, 1)) < 2:
             return 0.5
-        levels = [np.arange(self.sizes[name] + 1) for name in names]
-        hot = OneHotEncoder(categories=levels).fit(codes[names]).transform
-        linear = LogisticRegression(C=0.1, max_iter=500).fit(hot(codes[names]), codes[target])
-        unordered = ["bins" not in self.columns[name] for name in names]
-        trees = HistGradientBoostingClassifier(categorical_features=unordered, random_state=0)
-        trees.fit(codes[names], codes[target])
-        chances = linear.predict_proba(hot(test[names])), trees.predict_proba(test[names])
-        return float(np.mean([roc_auc_score(test[target], p[:, 1]) for p in chances]))
+        one_hot = OneHotEncoder(categories=[np.arange(self.sizes[name] + 1) for name in names])
+        linear = make_pipeline(one_hot, LogisticRegression(C=0.1, max_iter=500))
+        train, test = ((table[names], table[target]) for table in (codes, self.codes(self.test)))
+        models = linear, boosting(names, self.columns)
+        return float(np.mean([prediction_scores(model, train, test)["auc"] for model in models]))
 
     def score(self, codes: pd.DataFrame) -> dict[str, float]:
-        distances = {f"tv{order}": self.distance(codes, order=order) for order in (2, 3)}
+        """`tv2` and `tv3` from the training rows, and `auc`."""
+        real = self.codes(self.train)
+        distances = {f"tv{k}": mean_distance(real, codes, order=k) for k in (2, 3)}
         return distances | {"auc": self.auc(codes)}
