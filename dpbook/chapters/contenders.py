@@ -36,7 +36,6 @@ from lib.text.models.cnn import CNNClassifier
 from lib.text.models.defence import Defence, Guarantee, Method, Options
 from lib.text.models.dne import DNEClassifier
 from lib.text.models.labels import sorted_labels
-from lib.text.models.lstm_edits import in_bulk
 from lib.text.models.thresholds import choose_threshold, guard_curve
 from lib.text.models.training import train_classifier
 from lib.text.smoothing import Certificate, FixedDraws, SmoothedClassifier, fewest_samples
@@ -134,12 +133,13 @@ class MeanVectors:
 
     def __init__(self, dne: DNEClassifier) -> None:
         self.model = model = dne.model
+        self.network = dne.network
 
         @cache
         def vector(word: str) -> Tensor:
             own = model.ids([word])
             others = np.setdiff1d(model.ids(dne.table(word)), [UNKNOWN, *own])
-            return model.network.embedding(model.tensor(np.append(own, others))).mean(dim=0)
+            return dne.network.embedding(model.tensor(np.append(own, others))).mean(dim=0)
 
         self._vector = vector
 
@@ -154,9 +154,7 @@ class MeanVectors:
         chosen = np.tile(np.arange(len(own)), (len(copies), 1))
         chosen[:, copies.positions] = len(own) + copies.choices
         at = self.model.tensor(chosen[:, : self.model.window])
-        logits = self.model.network.eval().read(
-            torch.stack([*map(self._vector, words)])[at], at < 0
-        )
+        logits = self.network.eval().read(torch.stack([*map(self._vector, words)])[at], at < 0)
         return logits.cpu().double().softmax(dim=1).numpy()
 
 
@@ -326,7 +324,7 @@ def make_contender(
         trained = digest(rows, profile, seed, max_swaps)
     else:
         model = defence.train(rows["text"], rows["label"])
-        served = defence.defend(model if method.kinds else in_bulk(model))
+        served = defence.defend(model)
         trained = weights_digest(model)
     any_edits = partial(_direct, EditAttack(table), served, max_swaps)
     return Contender(

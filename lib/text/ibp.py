@@ -3,7 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache, partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 import torch
@@ -18,6 +18,8 @@ from lib.text.words import Copies, Text
 
 if TYPE_CHECKING:
     from lib.text.models.base import WordClassifier
+    from lib.text.models.bow import BowNetwork
+    from lib.text.models.cnn import CNNNetwork
 
 #: A lead must exceed this, so that rounding error in double precision cannot make a certificate.
 LEAD = 1e-6
@@ -31,7 +33,13 @@ def require_bounded(kind: object) -> None:
         raise InputError(f"ibp bounds the layers of a cnn or a bow, and cannot see inside {kind}.")
 
 
+def bounded_network(model: "WordClassifier") -> "BowNetwork | CNNNetwork":
+    """The network of a model that `require_bounded` accepts. It has the method `bound`."""
+    return cast("BowNetwork | CNNNetwork", model.network)
+
+
 def _over_others(bound: Callable[[int], torch.Tensor], row: int, y: int, r: int) -> Scores:
+    """The bounds on one text's leads after `r` swaps, without that of its class `y` over itself."""
     return np.delete(bound(r)[row].cpu().numpy(), y)
 
 
@@ -66,7 +74,7 @@ class BoundedClassifier:
     ) -> Iterator[tuple[int, int, int, Leads]]:
         """For each text, by length: its number, its class, how many swaps it has, and its leads."""
         require_texts(texts)
-        network = self.model.network.eval()
+        network = bounded_network(self.model).eval()
         found = [finder(Text(text)) for text in texts]
         order = sorted(range(len(found)), key=lambda i: len(found[i][0]))
         size = max(1, self.model.batch_size // len(self.model.classes))
@@ -97,7 +105,7 @@ class BoundedClassifier:
     def certify_all(
         self, texts: Iterable[str], *, max_swaps: int, threshold: float = 0.0
     ) -> list[Certificate]:
-        """The same for many texts, faster.
+        """Certify each text against up to `max_swaps` swaps. It is faster than one at a time.
 
         Within a radius above 0, the lead exceeds a positive `threshold`. With no threshold, a text
         that no swap can change has the whole radius, even in a tie.

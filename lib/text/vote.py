@@ -22,13 +22,13 @@ FULL = 1024
 BATCH = 2000
 
 
-class Tally:
+class VoteTally:
     """The count of one text, from a row of `points` for each of its words.
 
     Between two classes, a word's vote is the difference of its points, clipped to one full vote.
     The class whose least lead is greatest wins, and a tie goes to the first.
 
-    >>> tally = Tally(FULL * np.array([[9, 0], [1, 0], [1, 0], [0, 0]]), bias=np.array([0, 0]))
+    >>> tally = VoteTally(FULL * np.array([[9, 0], [1, 0], [1, 0], [0, 0]]), bias=np.array([0, 0]))
     >>> tally.winner, [int(tally.worst_lead(edits)) // FULL for edits in range(3)]
     (0, [3, 1, -1])
     """
@@ -90,7 +90,7 @@ class VoteClassifier(ABC):
     def points(self, words: list[str]) -> Whole:
         """For each folded word, its points for each class. They depend on that word alone."""
 
-    def tallies(self, texts: Iterable[str]) -> Iterator[Tally]:
+    def tallies(self, texts: Iterable[str]) -> Iterator[VoteTally]:
         """Each text's count. There is no window, since an insertion would move it."""
         require_texts(texts)
         remaining = iter(texts)
@@ -99,7 +99,7 @@ class VoteClassifier(ABC):
             row = {word: i for i, word in enumerate(distinct)}
             points = self.points(distinct)
             for words in batch:
-                yield Tally(points[list(map(row.__getitem__, words))], self.bias)
+                yield VoteTally(points[list(map(row.__getitem__, words))], self.bias)
 
     def _probabilities(self, least_leads: list[Whole]) -> NDArray[np.float64]:
         leads = np.reshape(least_leads, (-1, len(self.classes))) / FULL

@@ -16,6 +16,9 @@ from lib.errors import InputError
 #: The words that may replace a folded word. A `SynonymTable` is one, and so are `SynonymClasses`.
 Substitutes = Callable[[str], Iterable[str]]
 
+#: Put in place of a word to learn how much the word matters. It is a probe, never a swap.
+UNKNOWN_WORD = "[UNK]"
+
 # Letters and digits with their accents, joined by single hyphens or apostrophes. A word begins
 # and ends with such a letter, so putting one word in place of another never changes the split.
 _LETTERS = r"(?:[\p{L}\p{N}]\p{M}*+)++"

@@ -29,7 +29,6 @@ from lib.text import (
     Text,
 )
 from lib.text.models.defence import Defence, Method
-from lib.text.models.lstm_edits import in_bulk
 from lib.text.smoothing import SEARCH_DRAWS, FixedDraws
 
 WORDS = [f"w{i}" for i in range(12)]
@@ -65,7 +64,7 @@ def test_fixed_draws_are_the_mean_over_texts_drawn_word_by_word(copies, noise, b
         return model([" ".join(words) for words in zip(*columns, strict=True)]).mean(axis=0)
 
     wanted = np.array([by_hand(string) for string in copies.strings()])
-    for base in in_bulk(model), model.__call__:
+    for base in model, model.__call__:
         draws = FixedDraws(base, noise, seed=5, batch_size=batch_size)
         assert draws.score_copies(copies) == pytest.approx(wanted, abs=1e-5)
         assert draws(copies.strings()[:3]) == pytest.approx(wanted[:3], abs=1e-5)
@@ -74,7 +73,7 @@ def test_fixed_draws_are_the_mean_over_texts_drawn_word_by_word(copies, noise, b
 def test_encoded_copies_score_as_their_encoded_strings(copies):
     model = random_model(LSTMClassifier)
     wanted = model([CLASSES.encode(string) for string in copies.strings()])
-    assert Encoded(in_bulk(model), CLASSES).score_copies(copies) == pytest.approx(wanted, abs=1e-5)
+    assert Encoded(model, CLASSES).score_copies(copies) == pytest.approx(wanted, abs=1e-5)
     assert not np.allclose(wanted, model(copies.strings()), atol=1e-3)
 
 
@@ -86,7 +85,7 @@ def test_mean_vectors_are_the_mean_of_what_dne_reads(copies, kind, monkeypatch):
     # Equal weights are the mean of a uniform Dirichlet draw.
     dtype = model.network.embedding.weight.dtype
     monkeypatch.setattr(
-        "lib.text.models.dne.Mixture.draw",
+        "lib.text.models.dne.DirichletMixture.draw",
         lambda self, rng: torch.zeros(len(self.place), dtype=dtype),
     )
     wanted = [dne.answer(string)[1] for string in copies.strings()]

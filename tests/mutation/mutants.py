@@ -17,7 +17,7 @@ from mutmut.mutation.mutators import mutation_operators
 
 STORAGE = "_FORMAT *.save *.load *.fingerprint"
 TRAINING = "*.optimisers *._untrained *.epochs"
-LAYERS = "Network.__init__ *._network *Classifier.kind"
+LAYERS = "*Network.__init__ *._network *Classifier.kind"
 
 #: Each file in scope, and the names in it that are left out. Everywhere, so are types, `__all__`
 #: and the messages of errors.
@@ -27,9 +27,9 @@ SCOPE = {
     "lib/text/exponential.py": STORAGE,
     "lib/text/masking.py": STORAGE,
     "lib/text/safer.py": f"{STORAGE} _directions",
-    "lib/text/ibp.py": "",
-    "lib/text/models/bow.py": f"{TRAINING} {LAYERS} DROPOUT LENGTH OFFSETS PAIR_* _long "
-    "_frequent_pairs *._least_epochs *._options *.usual_window *.batch_size",
+    "lib/text/ibp.py": "bounded_network",
+    "lib/text/models/bow.py": f"{TRAINING} {LAYERS} DROPOUT LONG_TEXT OFFSETS PAIR_* MAX_COMMON "
+    "_relative_length _frequent_pairs *._least_epochs *._options *.usual_window *.batch_size",
     "lib/text/models/cnn.py": f"{TRAINING} {LAYERS} WIDTH *.max_gradient",
     "lib/text/swaps.py": "",
     "lib/text/vote.py": "",

@@ -9,17 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lib.text.attacks.language import keep_part_of_speech
-from lib.text.attacks.victim import (
-    UNKNOWN_WORD,
-    AttackResult,
-    Edits,
-    OutOfQueries,
-    Randomised,
-    Victim,
-)
+from lib.text.attacks.victim import AttackResult, Edits, OutOfQueries, Randomised, Victim
 from lib.text.classifiers import Model, Scores
 from lib.text.smoothing import Seed
-from lib.text.words import Substitutes, Text
+from lib.text.words import UNKNOWN_WORD, Substitutes, Text
 
 #: The words that may be put at each position that has any.
 Candidates = dict[int, list[str]]

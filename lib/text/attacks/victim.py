@@ -2,20 +2,17 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, Protocol, TypeVar, runtime_checkable
+from typing import Literal, Protocol, TypeVar, runtime_checkable
 
 import numpy as np
 
 from lib.errors import InputError, require_count
 from lib.text.classifiers import Model, ReadsCopies, Scores, scores
 from lib.text.smoothing import FixedDraws, Seed, SmoothedClassifier
-from lib.text.words import Copies, Substitutes, Text, fold, match_case
+from lib.text.words import UNKNOWN_WORD, Copies, Substitutes, Text, fold, match_case
 
 #: What to put at each of some positions: a folded word, or any other string.
 Edits = dict[int, str]
-
-#: Put in place of a word to learn how much the word matters. It is a probe, never a swap.
-UNKNOWN_WORD = "[UNK]"
 
 #: Why a search failed. Only the first says that the text withstood all that the attack does.
 SEARCH_ENDED = "search ended"
@@ -38,7 +35,7 @@ def edit_cost(old: str, new: str) -> int:
     return max(1, len(words) - (fold(old) in words))
 
 
-def count_edits(edits: Iterable[Sequence[Any]]) -> int:
+def count_edits(edits: Iterable[tuple[int, str, str]]) -> int:
     """The word edits in a result's (offset, old, new): no fewer than the texts' edit distance."""
     return sum(edit_cost(old, new) for _, old, new in edits)
 
@@ -88,15 +85,6 @@ class AttackResult:
         return all(fold(new) in table(fold(old)) for _, old, new in self.edits)
 
 
-def _in_bulk(model: Model) -> Model:
-    """`in_bulk`, which only the LSTM gains from, without importing torch for any other model."""
-    if getattr(model, "kind", None) != "lstm":
-        return model
-    from lib.text.models.lstm_edits import in_bulk
-
-    return in_bulk(model)
-
-
 class OutOfQueries(Exception):
     """Ends a search."""
 
@@ -136,6 +124,7 @@ class Victim:
         self.label = label
         self.max_swaps = max_swaps
         self.rng = np.random.default_rng(rng)
+        #: The queries that may still be made.
         self.left = np.inf if query_budget is None else query_budget
         self.num_queries = 0
         #: Whether the query budget has cut the search short.
@@ -144,18 +133,20 @@ class Victim:
         #: gives only labels, and nothing tells a search which edits help.
         self.guided = False
         self._first_scores: Scores | None = None
+        #: Whether any edit within the budget has been scored.
         self._tried = False
         self._seed = int(self.rng.integers(2**63))
         #: What the search asks. Only `model` itself decides whether the search succeeded.
-        self._guide = model if isinstance(model, Randomised) else _in_bulk(model)
+        self._guide = model
         if type(model) is SmoothedClassifier:
             self._guide = FixedDraws(
-                _in_bulk(model.model), model.noise, seed=self._seed, batch_size=model.batch_size
+                model.model, model.noise, seed=self._seed, batch_size=model.batch_size
             )
         # A model that reads copies builds no strings, and does its own batching.
         self._batch_size = 8 * batch_size if isinstance(self._guide, ReadsCopies) else batch_size
         self._asked: dict[frozenset[tuple[int, str]], Scores] = {}
         self._answers: dict[frozenset[tuple[int, str]], tuple[int | None, Scores]] = {}
+        #: The most harmful edits so far, after their rank: (still right, the true class's score).
         self._best: tuple[tuple[bool, float], Edits] = ((True, np.inf), {})
         if label >= len(self._answer({})[1]):
             raise InputError(f"label is {label}, but the model has no such column.")
@@ -205,6 +196,7 @@ class Victim:
         return np.array([self._asked[key] for key in keys])
 
     def _watch(self, right: Scores) -> None:
+        """Note whether the scores of texts that the model gets right ever vary."""
         if self._first_scores is None and len(right):
             self._first_scores = right[0]
         self.guided |= bool((right != self._first_scores).any())

@@ -1,26 +1,29 @@
 """What the book's three classifiers share: a vocabulary, a window, and a folder on disk."""
 
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import repeat
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
 import safetensors.torch
 import torch
-from numpy.typing import NDArray
-from torch import Tensor
+from numpy.typing import ArrayLike, NDArray
+from torch import Tensor, nn
 
 from lib.errors import require_count, require_texts
 from lib.runs.stored import Format, write_weights
+from lib.text.classifiers import Scores
 from lib.text.synonyms import SynonymTable
 from lib.text.words import Copies, Text, fold
 
 Ids = NDArray[np.int64]
 
+#: The ids of a word outside the vocabulary, and of the places after a text's end.
 UNKNOWN = 0
 PADDING = -1
+#: Texts scored at one time. Larger batches hold more padding.
+SCORING_BATCH = 64
 
 
 def pad(rows: Sequence[Ids]) -> Ids:
@@ -32,8 +35,29 @@ def pad(rows: Sequence[Ids]) -> Ids:
     return ids
 
 
-def word_counts(texts: Iterable[Text]) -> Counter[str]:
-    return Counter(word for text in texts for word in text.folded)
+def probabilities(logits: Tensor) -> Scores:
+    return logits.cpu().double().softmax(dim=1).numpy()
+
+
+class TextNetwork(nn.Module):
+    """From padded rows of word ids to logits."""
+
+    def optimisers(self, n_texts: int, mean_length: float) -> list[torch.optim.Optimizer]:
+        """What trains it on that many texts. Only the first one's gradients are ever clipped."""
+        raise NotImplementedError
+
+
+class VectorNetwork(TextNetwork):
+    """A network that begins by looking up a vector for each word."""
+
+    embedding: nn.Embedding
+
+    def read(self, vectors: Tensor, padding: Tensor) -> Tensor:
+        """The logits, from the words' vectors and a mask of the places that are padding."""
+        raise NotImplementedError
+
+    def forward(self, ids: Tensor) -> Tensor:
+        return self.read(self.embedding(ids.clamp(min=0)), ids == PADDING)
 
 
 class WordClassifier:
@@ -58,7 +82,7 @@ class WordClassifier:
         self._device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
         self.network = self._network().to(self._device, self.precision)
 
-    def _network(self) -> Any:
+    def _network(self) -> TextNetwork:
         raise NotImplementedError
 
     @classmethod
@@ -69,15 +93,17 @@ class WordClassifier:
         *,
         window: int,
         profile: str,
-        table: SynonymTable | None,
+        table: SynonymTable,
     ) -> Self:
+        """A model to be trained on `texts`, against the swaps of `table`."""
         raise NotImplementedError
 
     @classmethod
     def _least_epochs(cls, texts: list[str]) -> int:
+        """The epochs in a stage of training on `texts`, however many they are."""
         return cls.epochs
 
-    def _options(self) -> dict[str, Any]:
+    def _options(self) -> dict[str, object]:
         """The constructor's keyword arguments, for `model.json`."""
         return {"window": self.window}
 
@@ -102,7 +128,7 @@ class WordClassifier:
         ids[:, places[copies.positions[:inside]]] = put[copies.choices[:, :inside]]
         return ids
 
-    def tensor(self, values: Any) -> Tensor:
+    def tensor(self, values: ArrayLike) -> Tensor:
         return torch.as_tensor(values, device=self._device)
 
     def padded(self, rows: Sequence[Ids]) -> Tensor:
@@ -112,22 +138,22 @@ class WordClassifier:
         return self.network(self.tensor(ids))
 
     @torch.inference_mode()
-    def _probabilities(self, ids: Ids) -> NDArray[np.float64]:
+    def _probabilities(self, ids: Ids) -> Scores:
         self.network.eval()
-        return self.logits(ids).cpu().double().softmax(dim=1).numpy()
+        return probabilities(self.logits(ids))
 
-    def __call__(self, texts: Sequence[str]) -> NDArray[np.float64]:
+    def __call__(self, texts: Sequence[str]) -> Scores:
         """An (n, classes) array of probabilities."""
         require_texts(texts)
         rows = [self.encode(Text(text)) for text in texts]
         order = np.argsort([len(row) for row in rows])
         result = np.empty((len(rows), len(self.classes)))
-        for start in range(0, len(rows), 64):
-            batch = order[start : start + 64]
+        for start in range(0, len(rows), SCORING_BATCH):
+            batch = order[start : start + SCORING_BATCH]
             result[batch] = self._probabilities(pad([rows[i] for i in batch]))
         return result
 
-    def score_copies(self, copies: Copies) -> NDArray[np.float64]:
+    def score_copies(self, copies: Copies) -> Scores:
         ids = self.encode_copies(copies)
         return self._probabilities(ids if ids.size else pad(list(ids)))
 

@@ -1,6 +1,7 @@
 """Training a `bow` or `cnn` on its own bound."""
 
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -8,16 +9,24 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy, one_hot
 
 from lib.errors import require_count
-from lib.text.ibp import BoundedClassifier, require_bounded
+from lib.text.ibp import BoundedClassifier, bounded_network, require_bounded
 from lib.text.models.base import WordClassifier
 from lib.text.models.training import Loss, Objective, train
 from lib.text.swaps import SwapFinder
 from lib.text.synonyms import SynonymTable
 from lib.text.words import Text
 
-#: By kind: the worst case's final weight in the loss, the share of training over which the swaps
-#: grow to full size, and the exponent of `tempered_loss`.
-SCHEDULES = {"cnn": (0.8, 2 / 3, 0.0), "bow": (0.66, 0.3, 0.7)}
+
+class Schedule(NamedTuple):
+    #: The worst case's final weight in the loss. Larger: more is certified, at a cost in accuracy.
+    weight: float
+    #: The share of training over which the swaps grow to their full effect.
+    ramp: float
+    #: The exponent of `tempered_loss`. Larger: hard texts are given up sooner.
+    q: float
+
+
+SCHEDULES = {"cnn": Schedule(0.8, 2 / 3, 0.0), "bow": Schedule(0.66, 0.3, 0.7)}
 #: A guard's worst case must clear a threshold, so it aims this far above 0, with this weight.
 #: Its confident mistakes are what cost accuracy, so its clean loss is not tempered.
 GUARD_LEAD = 1.5
@@ -60,12 +69,13 @@ def train_bounded(
         aim = GUARD_LEAD
 
     def make(model: WordClassifier, split: list[Text], rng: np.random.Generator) -> Loss:
+        network = bounded_network(model)
         finder = SwapFinder(model, table)
         found = [finder(text) for text in split]
 
         def loss(batch: Sequence[int], wanted: Tensor, done: float) -> Tensor:
             size = min(1.0, done / ramp)
-            leads = model.network.bound(finder.batch([found[i] for i in batch]), wanted, size)
+            leads = network.bound(finder.batch([found[i] for i in batch]), wanted, size)
             clean = tempered_loss(leads(0), wanted, clean_q)
             rivals = 1 - one_hot(wanted, len(model.classes))
             worst = tempered_loss(leads(max_swaps) - size * aim * rivals, wanted, q)

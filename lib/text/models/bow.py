@@ -1,16 +1,21 @@
-"""The bound for a linear model on words, marks and their common neighbours, and that model."""
+"""A linear model on tokens and their common neighbours, and its bound under swaps.
+
+A token is a word or a punctuation mark. As in `thm-bow-bound`, g is all that a token adds to the
+logits, and b is the part of g that it adds for one neighbour.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import lru_cache
-from typing import Any, Self
+from statistics import fmean
+from typing import Self
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from lib.errors import InputError
-from lib.text.models.base import PADDING, Ids, WordClassifier
+from lib.text.models.base import PADDING, Ids, TextNetwork, WordClassifier
 from lib.text.swaps import Swaps, largest_sum
 from lib.text.synonyms import SynonymTable
 from lib.text.words import Text
@@ -19,8 +24,25 @@ Pairs = Sequence[Sequence[int]]
 #: From rows of logits, and the places that they belong to, to the top class's lead in each.
 Lead = Callable[[Tensor, Tensor], Tensor]
 
+# These constants shape only training, and were chosen on validation texts.
+#: The chance that training hides a token's weights.
+DROPOUT = 0.3
+#: Texts of this many words or more count as long. Long texts have more ways to be told apart by
+#: chance, so they get more weight decay, a lower learning rate and a smaller vocabulary.
+LONG_TEXT = 230
+#: Where a token looks for common neighbours.
+OFFSETS = (-2, -1, 1)
+#: A pair gets weights if one token in this many makes it. Larger: more pairs, with less evidence.
+PAIR_RARITY = 200_000
+#: The weight decay of pairs, times the number of texts. Larger: the model leans on single words.
+PAIR_DECAY = 20
+#: The most tokens that count as common. More tell finer contexts apart, and take more memory.
+MAX_COMMON = 256
 
-def lead_bound(network: "Network", swaps: Swaps, y: Tensor, size: float) -> Callable[[int], Tensor]:
+
+def lead_bound(
+    network: "BowNetwork", swaps: Swaps, y: Tensor, size: float
+) -> Callable[[int], Tensor]:
     """From r to a lower bound on class `y`'s lead over each class after at most r swaps.
 
     It is exact unless a swap changes a token's kind (`thm-bow-bound`). Training starts with
@@ -45,7 +67,7 @@ def lead_bound(network: "Network", swaps: Swaps, y: Tensor, size: float) -> Call
 
 
 def _as_neighbour(
-    network: "Network", swaps: Swaps, chosen: Tensor, counts: Tensor, lead: Lead
+    network: "BowNetwork", swaps: Swaps, chosen: Tensor, counts: Tensor, lead: Lead
 ) -> Tensor:
     """For the `chosen` swaps, the sum over o of the largest b_o(w, x_i) - b_o(w, v) over w."""
     x, places, substitutes = swaps
@@ -73,18 +95,7 @@ def _as_neighbour(
     return total
 
 
-#: The chance that training hides a token's weights.
-DROPOUT = 0.3
-#: Long texts have more ways to be told apart by chance, and need smaller weights. So training is
-#: set by the mean number of words over this one. The constants were chosen on validation texts.
-LENGTH = 230
-#: Where a token looks for common neighbours. A pair is kept if one token in `PAIR_RARE` makes it.
-OFFSETS = (-2, -1, 1)
-PAIR_RARE = 200_000
-PAIR_DECAY = 20
-
-
-class Network(nn.Module):
+class BowNetwork(TextNetwork):
     """Each token adds its own weights, and those of each listed pair that it makes.
 
     A pair is (offset, kind, id): the token `id`, with a token of that kind `offset` places on. A
@@ -113,10 +124,10 @@ class Network(nn.Module):
         self.register_buffer("numbers", numbers, persistent=False)
 
     def optimisers(self, n_texts: int, mean_length: float) -> list[torch.optim.Optimizer]:
-        long = _long(mean_length)
-        decays = [(self.single, 2 * long**2), (self.pair, PAIR_DECAY), (self.bias, 0)]
+        length = _relative_length(mean_length)
+        decays = [(self.single, 2 * length**2), (self.pair, PAIR_DECAY), (self.bias, 0)]
         groups = [{"params": [w], "weight_decay": float(decay / n_texts)} for w, decay in decays]
-        return [torch.optim.Adam(groups, lr=float(0.01 / long**0.75), fused=True)]
+        return [torch.optim.Adam(groups, lr=float(0.01 / length**0.75), fused=True)]
 
     def kind(self, ids: Tensor) -> Tensor:
         return ids.clamp(min=0) * (ids <= self.n_common)
@@ -153,8 +164,9 @@ class Network(nn.Module):
         return lead_bound(self, swaps, y, size)
 
 
-def _long(mean_length: Any) -> float:
-    return float(np.clip(mean_length / LENGTH, 0.1, 1))
+def _relative_length(mean_words: float) -> float:
+    """From 0.1 for short texts to 1 for long ones."""
+    return float(np.clip(mean_words / LONG_TEXT, 0.1, 1))
 
 
 @lru_cache(maxsize=4096)
@@ -180,7 +192,7 @@ def _frequent_pairs(rows: list[Ids], n_common: int) -> Ids:
     for offset in OFFSETS:
         kinds = np.roll(ids * (ids <= n_common), -offset)
         keys, counts = np.unique((kinds * base + ids)[kinds * ids > 0], return_counts=True)
-        keys = keys[counts >= max(10, len(ids) / PAIR_RARE)]
+        keys = keys[counts >= max(10, len(ids) / PAIR_RARITY)]
         found.append(np.column_stack([np.full(len(keys), offset), *divmod(keys, base)]))
     return np.vstack(found)
 
@@ -212,14 +224,15 @@ class BagOfWordsClassifier(WordClassifier):
         self.pairs = pairs
         super().__init__(vocabulary, classes, window=window)
 
-    def _network(self) -> Network:
-        return Network(len(self.vocabulary) + 1, self.n_common, self.pairs, len(self.classes))
+    def _network(self) -> BowNetwork:
+        return BowNetwork(len(self.vocabulary) + 1, self.n_common, self.pairs, len(self.classes))
 
     @classmethod
     def _least_epochs(cls, texts: list[str]) -> int:
-        return round(cls.epochs / _long(np.mean([len(text.split()) for text in texts])) ** 0.5)
+        length = _relative_length(fmean(len(text.split()) for text in texts))
+        return round(cls.epochs / length**0.5)
 
-    def _options(self) -> dict[str, Any]:
+    def _options(self) -> dict[str, object]:
         return super()._options() | {"n_common": self.n_common, "pairs": self.pairs}
 
     @classmethod
@@ -230,23 +243,23 @@ class BagOfWordsClassifier(WordClassifier):
         *,
         window: int,
         profile: str,
-        table: SynonymTable | None,
+        table: SynonymTable,
     ) -> Self:
         """Every substitute gets weights of its own, since a swap to no weight is a deletion.
 
         Rare words with no synonym are left out: they are mostly names, which training against
         swaps would lean on, and which say little about new texts.
         """
-        table = table or SynonymTable({})
         tokens = [list(filter(None, _tokens(text, window))) for text in texts]
         seen = Counter(token for text in tokens for token in dict.fromkeys(text))
         frequent = [token for token, count in seen.most_common(1000) if count >= 20]
-        common = [token for token in frequent if not table(token)][:256]
-        long = _long(np.mean([len(text.words) for text in texts]))
-        rare = max(1, long**2 * len(texts) / 1000)
+        common = [token for token in frequent if not table(token)][:MAX_COMMON]
+        length = _relative_length(fmean(len(text.words) for text in texts))
+        rare = max(1, length**2 * len(texts) / 1000)
         kept = {token for token, count in seen.items() if count > rare or table(token)}
         vocabulary = [*common, *sorted(kept.union(*map(table, kept)).difference(common))]
         ids = cls(vocabulary, classes, window=window).ids
+        # A pair is listed for its token's substitutes too.
         pairs = {
             (offset, kind, other)
             for offset, kind, i in _frequent_pairs(list(map(ids, tokens)), len(common)).tolist()

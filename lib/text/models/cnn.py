@@ -1,17 +1,19 @@
 """The convolutional classifier of Jia et al. (2019), and interval bounds through it."""
 
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Self
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import linear, relu
 
 from lib.data import load_glove
-from lib.text.models.base import PADDING, WordClassifier
+from lib.text.models.base import PADDING, VectorNetwork, WordClassifier
 from lib.text.swaps import Swaps, largest_sum
+from lib.text.synonyms import SynonymTable
 from lib.text.words import Text
 
+#: The number of features of a word, of filters, and of hidden units.
 WIDTH = 100
 
 
@@ -40,7 +42,7 @@ def through_linear(low: Tensor, high: Tensor, weight: Tensor) -> tuple[Tensor, T
     return centre - half_width, centre + half_width
 
 
-class Network(nn.Module):
+class CNNNetwork(VectorNetwork):
     """Frozen vectors, a linear map, 100 filters of width 3, their mean, and a two-layer head."""
 
     def __init__(self, n_words: int, n_classes: int) -> None:
@@ -57,9 +59,6 @@ class Network(nn.Module):
 
     def _filters(self, words: Tensor) -> Tensor:
         return _windows(self.taps(words).unflatten(2, (3, WIDTH))) + self.offset
-
-    def forward(self, ids: Tensor) -> Tensor:
-        return self.read(self.embedding(ids.clamp(min=0)), ids == PADDING)
 
     def read(self, vectors: Tensor, padding: Tensor) -> Tensor:
         present = ~padding[:, :, None]
@@ -132,13 +131,20 @@ class CNNClassifier(WordClassifier):
     kind = "cnn"
     epochs = 4
     max_gradient = 0.25
+    network: CNNNetwork
 
-    def _network(self) -> Network:
-        return Network(len(self.vocabulary) + 1, len(self.classes))
+    def _network(self) -> CNNNetwork:
+        return CNNNetwork(len(self.vocabulary) + 1, len(self.classes))
 
     @classmethod
     def _untrained(
-        cls, texts: list[Text], classes: list[str], *, window: int, profile: str, table: Any
+        cls,
+        texts: list[Text],
+        classes: list[str],
+        *,
+        window: int,
+        profile: str,
+        table: SynonymTable,
     ) -> Self:
         known, vectors = load_glove(profile)
         model = cls(known, classes, window=window)

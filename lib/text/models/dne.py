@@ -1,6 +1,7 @@
 """The Dirichlet neighbourhood ensemble (Zhou et al., 2020). It carries no certificate."""
 
 from collections.abc import Iterable, Sequence
+from typing import cast
 
 import numpy as np
 import torch
@@ -9,12 +10,25 @@ from torch.nn.functional import cross_entropy, embedding_bag
 
 from lib.errors import InputError, require_count
 from lib.text.classifiers import Scores
-from lib.text.models.base import PADDING, UNKNOWN, WordClassifier
+from lib.text.models.base import (
+    PADDING,
+    SCORING_BATCH,
+    UNKNOWN,
+    VectorNetwork,
+    WordClassifier,
+    probabilities,
+)
 from lib.text.models.training import Loss, Objective, train
 from lib.text.smoothing import SEARCH_DRAWS, Seed
 from lib.text.swaps import SwapFinder, Swaps
 from lib.text.synonyms import SynonymTable
 from lib.text.words import Text
+
+#: The Dirichlet concentration of a word two links away. That of a word and its synonyms is 1.
+FAR_CONCENTRATION = 0.5
+#: Training climbs the loss by this many steps of this length. More find worse mixes, and take time.
+ASCENT_STEPS = 3
+ASCENT_LENGTH = 10
 
 
 def require_vectors(kind: object) -> None:
@@ -22,8 +36,11 @@ def require_vectors(kind: object) -> None:
         raise InputError(f"dne mixes the word vectors of an lstm or a cnn, which {kind} lacks.")
 
 
-class Mixture:
-    """For each word of a batch: itself, its known synonyms and any `further` words."""
+class DirichletMixture:
+    """Random mixes of word vectors: of each word of a batch, its synonyms and any `further` words.
+
+    Entry e of the lists says that the word `words[e]` is in the mix at `place[e]` of the batch.
+    """
 
     def __init__(self, model: WordClassifier, near: Swaps, further: Swaps | None = None) -> None:
         ids = near.ids
@@ -32,22 +49,25 @@ class Mixture:
         place = torch.cat([part.place for part in parts])
         words = torch.cat([part.substitute for part in parts])
         entry = torch.arange(len(place), device=ids.device)
+        # A substitute that has no vector is left out. A text's own word always stays.
         (kept,) = ((words != UNKNOWN) | (entry < ids.numel())).nonzero(as_tuple=True)
         order = kept[place[kept].argsort(stable=True)]
-        self.model = model
+        self.network = cast(VectorNetwork, model.network)
         self.ids = ids
         self.place = place[order]
         self.words = words[order]
-        self.concentration = np.where(order.cpu() < ids.numel() + len(near.place), 1.0, 0.5)
+        is_near = order.cpu() < ids.numel() + len(near.place)
+        self.concentration = np.where(is_near, 1.0, FAR_CONCENTRATION)
 
     def draw(self, rng: np.random.Generator) -> Tensor:
         """Log weights whose softmax at each word is a Dirichlet draw (`lem-dirichlet`)."""
-        gammas = self.model.tensor(rng.gamma(self.concentration)).clamp(min=1e-30)
-        return gammas.log().to(self.model.network.embedding.weight.dtype)
+        gammas = torch.as_tensor(rng.gamma(self.concentration)).clamp(min=1e-30)
+        return gammas.log().to(self.network.embedding.weight)
 
     def logits(self, log_weights: Tensor, *, learn: bool = False) -> Tensor:
+        """The logits for the mixed vectors. With `learn`, gradients reach the vectors too."""
         weights = log_weights.exp()
-        vectors = self.model.network.embedding.weight
+        vectors = self.network.embedding.weight
         totals = weights.new_zeros(self.ids.numel()).index_add(0, self.place, weights)
         mixed = embedding_bag(
             self.words,
@@ -57,17 +77,17 @@ class Mixture:
             sparse=True,
             per_sample_weights=weights / totals[self.place],
         )
-        return self.model.network.read(mixed.unflatten(0, self.ids.shape), self.ids == PADDING)
+        return self.network.read(mixed.unflatten(0, self.ids.shape), self.ids == PADDING)
 
     def ascend(self, log_weights: Tensor, wanted: Tensor) -> Tensor:
-        """Three steps of length 10 up the loss, for each text, in the log weights."""
+        """Move each text's log weights a few steps up the loss."""
         text = self.place // self.ids.shape[1]
-        for _ in range(3):
+        for _ in range(ASCENT_STEPS):
             log_weights = log_weights.detach().requires_grad_()
             loss = cross_entropy(self.logits(log_weights), wanted, reduction="sum")
             (slope,) = torch.autograd.grad(loss, log_weights)
             norms = slope.new_zeros(len(wanted)).index_add(0, text, slope**2).sqrt()
-            log_weights = log_weights + 10 * slope / norms.clamp(min=1e-12)[text]
+            log_weights = log_weights + ASCENT_LENGTH * slope / norms.clamp(min=1e-12)[text]
         return log_weights.detach()
 
 
@@ -91,18 +111,20 @@ class DNEClassifier:
         require_vectors(model.kind if isinstance(model, WordClassifier) else "this model")
         require_count(n_samples=n_samples)
         self.model = model
+        self.network = cast(VectorNetwork, model.network)
         self.table = table
         self.n_samples = n_samples
         self._finder = SwapFinder(model, table)
 
     @torch.inference_mode()
     def _scores(self, text: str, n: int, rng: np.random.Generator) -> Scores:
-        self.model.network.eval()
+        self.network.eval()
         found = self._finder(Text(text))
         draws = []
-        for start in range(0, n, 64):
-            mixture = Mixture(self.model, self._finder.batch([found] * min(64, n - start)))
-            draws.append(mixture.logits(mixture.draw(rng)).cpu().double().softmax(dim=1).numpy())
+        for start in range(0, n, SCORING_BATCH):
+            swaps = self._finder.batch([found] * min(SCORING_BATCH, n - start))
+            mixture = DirichletMixture(self.model, swaps)
+            draws.append(probabilities(mixture.logits(mixture.draw(rng))))
         return confident_mean(np.vstack(draws))
 
     def estimate(self, texts: Sequence[str], *, seed: int) -> Scores:
@@ -142,7 +164,8 @@ def train_dne(
         finders = SwapFinder(model, table), SwapFinder(model, two_links_away)
 
         def loss(batch: Sequence[int], wanted: Tensor, done: float) -> Tensor:
-            mixture = Mixture(model, *(f.batch([f(split[i]) for i in batch]) for f in finders))
+            near, further = (find.batch([find(split[i]) for i in batch]) for find in finders)
+            mixture = DirichletMixture(model, near, further)
             harmful = mixture.ascend(mixture.draw(rng), wanted)
             return cross_entropy(mixture.logits(harmful, learn=True), wanted)
 

@@ -1,24 +1,26 @@
 """A Hugging Face classifier as a function of strings, and its fine-tuning on a noise."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
 from torch.nn.functional import cross_entropy
-from tqdm import tqdm
 
 from lib.errors import InputError, require_count, require_texts
 from lib.runs.cache import digest
-from lib.text.attacks.victim import UNKNOWN_WORD
 from lib.text.classifiers import Scores
 from lib.text.masking import MASK
+from lib.text.models.descent import descend, seeded
 from lib.text.models.pretrained import load_pretrained
 from lib.text.outputs import head_classes, require_classifier
 from lib.text.smoothing import Sampler
-from lib.text.words import Text
+from lib.text.words import UNKNOWN_WORD, Text
+
+if TYPE_CHECKING:
+    from transformers import BatchEncoding
 
 BATCH_SIZE = 16
 
@@ -36,8 +38,7 @@ class HuggingFaceClassifier:
 
     def __init__(self, name: str | Path, *, new_head: bool = False) -> None:
         self.__name__ = str(name)
-        with torch.random.fork_rng():
-            torch.manual_seed(0)
+        with seeded(0):
             self.network, self.tokenizer = load_pretrained(
                 str(name), "ForSequenceClassification", new_head=new_head
             )
@@ -52,7 +53,7 @@ class HuggingFaceClassifier:
         if self.window > places:
             self.window = places - 2
 
-    def _tokens(self, texts: Sequence[str], **options: Any) -> Any:
+    def _tokens(self, texts: Sequence[str], **options: object) -> "BatchEncoding":
         unknown = self.tokenizer.unk_token or UNKNOWN_WORD
         mask = self.tokenizer.mask_token or unknown
         # A tokenizer that adds no tokens of its own would make nothing of an empty text.
@@ -142,23 +143,20 @@ class HuggingFaceClassifier:
         targets = torch.tensor(list(map(classes.index, names)), device=self.network.device)
         rng = np.random.default_rng(seed)
         n_batches = math.ceil(len(strings) / BATCH_SIZE)
-        bar = tqdm(total=epochs * n_batches, desc="Fine-tuning", mininterval=1)
-        with torch.random.fork_rng(), bar:
-            torch.manual_seed(seed)
-            self._relabel(classes)
-            optimiser = torch.optim.AdamW(self.network.train().parameters(), lr=learning_rate)
-            schedule = torch.optim.lr_scheduler.LinearLR(optimiser, 1.0, 0.0, epochs * n_batches)
+
+        def losses() -> Iterator[torch.Tensor]:
             for _ in range(epochs):
                 for batch in np.array_split(rng.permutation(len(strings)), n_batches):
                     copies = [strings[i] for i in batch]
                     if noise:
                         copies = [noise.sample(Text(t), 1, rng).strings()[0] for t in copies]
-                    optimiser.zero_grad()
-                    cross_entropy(self._logits(copies), targets[batch]).backward()
-                    torch.nn.utils.clip_grad_norm_(self.network.parameters(), 1.0)
-                    optimiser.step()
-                    schedule.step()
-                    bar.update()
+                    yield cross_entropy(self._logits(copies), targets[batch])
+
+        with seeded(seed):
+            self._relabel(classes)
+            optimiser = torch.optim.AdamW(self.network.train().parameters(), lr=learning_rate)
+            steps = epochs * n_batches
+            descend(losses(), [optimiser], steps=steps, title="Fine-tuning", max_gradient=1.0)
 
     def save(self, folder: str | Path) -> None:
         """Write a Hugging Face folder, with safetensors weights."""

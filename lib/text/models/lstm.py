@@ -1,18 +1,24 @@
 """The paper's classifier: one LSTM layer of 128 units on 100-dimensional word vectors."""
 
-from typing import Any, Self
+from collections import Counter
+from typing import Self
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from lib.data import load_glove
-from lib.text.models.base import PADDING, WordClassifier, word_counts
+from lib.text.classifiers import Scores
+from lib.text.models.base import VectorNetwork, WordClassifier, probabilities
+from lib.text.models.lstm_edits import pool_few, pool_many
+from lib.text.synonyms import SynonymTable
 from lib.text.words import Copies, Text
 
+#: From this many copies on, `pool_many` saves more than its calls from Python cost.
+MANY_COPIES = 48
 
-class Network(nn.Module):
+
+class LSTMNetwork(VectorNetwork):
     """Embedding, LSTM, the maximum of each unit over the words, and a linear layer."""
 
     def __init__(self, n_words: int, n_classes: int) -> None:
@@ -28,33 +34,11 @@ class Network(nn.Module):
             torch.optim.SparseAdam(self.embedding.parameters(), lr=1e-2),
         ]
 
-    def forward(self, ids: Tensor) -> Tensor:
-        return self.read(self.embedding(ids.clamp(min=0)), ids == PADDING)
-
     def read(self, vectors: Tensor, padding: Tensor) -> Tensor:
         states, _ = self.lstm(self.dropout(vectors))
         if padding.any():
             states = states.masked_fill(padding[:, :, None], -1.0)
         return self.head(self.dropout(states.amax(dim=1)))
-
-    def edited(self, original: Tensor, ids: Tensor) -> Tensor:
-        """As `forward`, for edited copies of `original`. Shared beginnings are read only once."""
-        differs = ids != original
-        differs[:, -1] = True
-        first, order = differs.byte().argmax(dim=1).sort(stable=True)
-        pooled = self.head.weight.new_empty(len(ids), 128)
-        peak = pooled.new_full((1, 128), -1.0)
-        h, c = pooled.new_zeros(2, 1, 1, 128)
-        done = 0
-        for start, rows in zip(first[::64].tolist(), order.split(64), strict=True):
-            if start > done:
-                states, (h, c) = self.lstm(self.embedding(original[None, done:start]), (h, c))
-                peak = peak.maximum(states.amax(dim=1))
-                done = start
-            state = h.repeat(1, len(rows), 1), c.repeat(1, len(rows), 1)
-            states, _ = self.lstm(self.embedding(ids[rows, start:]), state)
-            pooled[rows] = peak.maximum(states.amax(dim=1))
-        return self.head(pooled)
 
 
 class LSTMClassifier(WordClassifier):
@@ -67,25 +51,42 @@ class LSTMClassifier(WordClassifier):
     kind = "lstm"
     max_gradient = 1.0
     precision = torch.float32
+    network: LSTMNetwork
 
-    def _network(self) -> Network:
-        return Network(len(self.vocabulary) + 1, len(self.classes))
+    def _network(self) -> LSTMNetwork:
+        return LSTMNetwork(len(self.vocabulary) + 1, len(self.classes))
 
     @classmethod
     def _untrained(
-        cls, texts: list[Text], classes: list[str], *, window: int, profile: str, table: Any
+        cls,
+        texts: list[Text],
+        classes: list[str],
+        *,
+        window: int,
+        profile: str,
+        table: SynonymTable,
     ) -> Self:
         """GloVe's words start at their vectors. Other words seen twice start near zero."""
         known, vectors = load_glove(profile)
-        seen = word_counts(texts)
+        seen = Counter(word for text in texts for word in text.folded)
         extra = sorted({word for word, count in seen.items() if count > 1}.difference(known))
         model = cls([*known, *extra], classes, window=window)
         model.network.embedding.weight.data.mul_(0.1)[1 : len(known) + 1] = torch.tensor(vectors)
         return model
 
     @torch.inference_mode()
-    def score_copies(self, copies: Copies) -> NDArray[np.float64]:
+    def score_copies(self, copies: Copies) -> Scores:
         if not copies.text.words:
             return super().score_copies(copies)
-        original, ids = map(self.tensor, (self.encode(copies.text), self.encode_copies(copies)))
-        return self.network.eval().edited(original, ids).cpu().double().softmax(dim=1).numpy()
+        # Unknown substitutes, and edits past the window, make copies that the network reads alike.
+        ids = self.encode_copies(copies)
+        seen: dict[bytes, int] = {}
+        same_as = [seen.setdefault(row.tobytes(), i) for i, row in enumerate(ids)]
+        distinct, back = np.unique(same_as, return_inverse=True)
+        rows = torch.from_numpy(ids[distinct])
+        # Where most rows agree on a word, it is the median of a sample of them.
+        usual = rows[:: 1 + len(rows) // 16].median(dim=0).values
+        pool = pool_many if len(rows) >= MANY_COPIES and self._device.type == "cpu" else pool_few
+        network = self.network.eval()
+        pooled = pool(network.lstm, network.embedding, self.tensor(usual), self.tensor(rows))
+        return probabilities(network.head(pooled))[back]

@@ -1,22 +1,22 @@
 """Training in cached stages: clean epochs, then epochs with a defence's noise or loss."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol, cast
+from typing import NamedTuple, Protocol, cast
 
 import numpy as np
-import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
-from tqdm import tqdm
 
 from lib.data import load_glove
 from lib.errors import InputError, require_count
 from lib.runs.cache import cached_folder
-from lib.text.models.base import WordClassifier, pad
+from lib.text.models.base import Ids, WordClassifier, pad
 from lib.text.models.bow import BagOfWordsClassifier
 from lib.text.models.cnn import CNNClassifier
+from lib.text.models.descent import batches_by_length, descend, seeded
 from lib.text.models.labels import sorted_labels, training_labels
 from lib.text.models.lstm import LSTMClassifier
 from lib.text.smoothing import Sampler
@@ -24,17 +24,22 @@ from lib.text.synonyms import SynonymTable
 from lib.text.words import Text
 
 KINDS = {cls.kind: cls for cls in (LSTMClassifier, CNNClassifier, BagOfWordsClassifier)}
+#: A small set gets more epochs, to make this many steps in a stage, but at most ten times as many.
+ENOUGH_STEPS = 200
 
 #: The loss of a batch, from its texts' numbers, their classes and the share of the stage done.
 Loss = Callable[[Sequence[int], Tensor, float], Tensor]
 
 
 class Objective(NamedTuple):
-    """What a stage of training minimises, and all that this depends on."""
+    """What a stage of training minimises."""
 
-    name: str
+    #: Shown on the progress bar.
+    title: str
+    #: Makes the loss, from the model and the training texts.
     make: Callable[[WordClassifier, list[Text], np.random.Generator], Loss]
-    key: Any = None
+    #: All else that the loss depends on, for the cache.
+    key: object = None
 
 
 class TrainingNoise(Sampler, Protocol):
@@ -49,7 +54,7 @@ def _clean_loss(model: WordClassifier, texts: list[Text], rng: np.random.Generat
     )
 
 
-def noisy_objective(noise: TrainingNoise) -> Objective:
+def _noisy_objective(noise: TrainingNoise) -> Objective:
     """One fresh noisy copy of each text in each epoch."""
 
     def make(model: WordClassifier, texts: list[Text], rng: np.random.Generator) -> Loss:
@@ -65,33 +70,28 @@ def noisy_objective(noise: TrainingNoise) -> Objective:
 def _fit(
     model: WordClassifier,
     texts: list[Text],
-    targets: list[int],
+    targets: Ids,
     objective: Objective,
     epochs: int,
     rng: np.random.Generator,
 ) -> None:
-    """Adam with a rate that falls to zero, on batches of texts of about one length."""
     network = model.network.float().train()
     lengths = np.array([min(len(text.words), model.window) for text in texts])
     loss = objective.make(model, texts, rng)
-    optimisers = network.optimisers(len(texts), float(lengths.mean()))
-    dense = optimisers[0].param_groups[0]["params"]
     n_batches = math.ceil(len(texts) / model.batch_size)
     steps = epochs * n_batches
-    schedules = [torch.optim.lr_scheduler.LinearLR(o, 1.0, 0.0, steps) for o in optimisers]
-    with tqdm(total=steps, desc=objective.name, mininterval=1) as bar:
+
+    def losses() -> Iterator[Tensor]:
         for epoch in range(epochs):
-            batches = np.array_split(np.argsort(lengths + 4 * rng.random(len(texts))), n_batches)
-            for step, at in enumerate(rng.permutation(n_batches), start=epoch * n_batches):
-                batch = batches[at].tolist()
-                network.zero_grad()
-                loss(batch, model.tensor([targets[i] for i in batch]), step / steps).backward()
-                if model.max_gradient:
-                    torch.nn.utils.clip_grad_norm_(dense, model.max_gradient)
-                for optimiser, schedule in zip(optimisers, schedules, strict=True):
-                    optimiser.step()
-                    schedule.step()
-                bar.update()
+            jittered = lengths + 4 * rng.random(len(texts))  # so that each epoch has other batches
+            for i, batch in enumerate(batches_by_length(jittered, n_batches, rng)):
+                done = (epoch * n_batches + i) / steps
+                yield loss(batch.tolist(), model.tensor(targets[batch]), done)
+
+    optimisers = network.optimisers(len(texts), float(lengths.mean()))
+    descend(
+        losses(), optimisers, steps=steps, title=objective.title, max_gradient=model.max_gradient
+    )
 
 
 def train(
@@ -114,34 +114,39 @@ def train(
     strings = list(texts)
     names = training_labels(labels, n_texts=len(strings))
     classes = sorted_labels(names)
-    enough = round(200 / math.ceil(len(strings) / cls.batch_size))
+    enough = round(ENOUGH_STEPS / math.ceil(len(strings) / cls.batch_size))
     usual = min(10 * cls.epochs, max(cls._least_epochs(strings), enough))
     clean, noisy = (usual if epochs is None else epochs for epochs in (clean_epochs, noisy_epochs))
     require_count(clean_epochs=clean, noisy_epochs=noisy, least=0)
     window = cls.usual_window if window is None else window
-    targets = [classes.index(name) for name in names]
-    split: list[Text] = []
+    targets = np.array([classes.index(name) for name in names])
 
-    def stage(folder: Path, start: Path | None, objective: Objective, epochs: int) -> None:
-        split.extend(map(Text, strings[len(split) :]))
-        rng = np.random.default_rng([seed, start is not None])
-        with torch.random.fork_rng():
-            torch.manual_seed(int(rng.integers(2**63)))
-            if start is None:
-                model = cls._untrained(split, classes, window=window, profile=profile, table=table)
-            else:
-                model = cls.load(start)
-            if epochs:
-                _fit(model, split, targets, objective, epochs, rng)
-        model.save(folder)
+    @cache
+    def split() -> list[Text]:  # slow, and not needed for a model that is in the cache
+        return [Text(string) for string in strings]
 
-    given = [None if kind == "bow" else load_glove(profile), table and table.fingerprint()]
-    key = [strings, names, given, window, clean, seed]
-    first = Objective("Clean epochs", _clean_loss)
-    start = folder = cached_folder(kind, key, lambda folder: stage(folder, None, first, clean))
+    def untrained() -> WordClassifier:
+        swaps = table or SynonymTable({})
+        return cls._untrained(split(), classes, window=window, profile=profile, table=swaps)
+
+    def stage(key: object, start: Path | None, objective: Objective, epochs: int) -> Path:
+        """The folder of the model that is trained on from the one in `start`, or from nothing."""
+
+        def build(folder: Path) -> None:
+            rng = np.random.default_rng([seed, start is not None])
+            with seeded(int(rng.integers(2**63))):
+                model = cls.load(start) if start else untrained()
+                if epochs:
+                    _fit(model, split(), targets, objective, epochs, rng)
+            model.save(folder)
+
+        return cached_folder(kind, [key, objective.key, epochs], build)
+
+    vectors = None if kind == "bow" else load_glove(profile)
+    key = [strings, names, vectors, table and table.fingerprint(), window, seed]
+    folder = stage(key, None, Objective("Clean epochs", _clean_loss), clean)
     if defended and noisy:
-        key = [start.name, defended.key, noisy]
-        folder = cached_folder(kind, key, lambda folder: stage(folder, start, defended, noisy))
+        folder = stage([folder.name, defended.title], folder, defended, noisy)
     return cls.load(folder)
 
 
@@ -164,9 +169,17 @@ def train_classifier(
     1,000 for `bow`. `profile` chooses the GloVe vectors. The model's classes are the sorted
     labels, as strings.
     """
-    epochs: dict[str, Any] = {"clean_epochs": clean_epochs, "noisy_epochs": noisy_epochs}
-    defended = noisy_objective(noise) if noise else None
-    return train(kind, texts, labels, defended, window=window, profile=profile, seed=seed, **epochs)
+    return train(
+        kind,
+        texts,
+        labels,
+        _noisy_objective(noise) if noise else None,
+        clean_epochs=clean_epochs,
+        noisy_epochs=noisy_epochs,
+        window=window,
+        profile=profile,
+        seed=seed,
+    )
 
 
 def train_lstm(
@@ -181,6 +194,15 @@ def train_lstm(
     seed: int = 0,
 ) -> LSTMClassifier:
     """The paper's LSTM: `train_classifier` with `kind="lstm"`."""
-    options: dict[str, Any] = {"clean_epochs": clean_epochs, "noisy_epochs": noisy_epochs}
-    options |= {"noise": noise, "window": window, "profile": profile, "seed": seed}
-    return cast(LSTMClassifier, train_classifier(texts, labels, kind="lstm", **options))
+    model = train_classifier(
+        texts,
+        labels,
+        kind="lstm",
+        noise=noise,
+        clean_epochs=clean_epochs,
+        noisy_epochs=noisy_epochs,
+        window=window,
+        profile=profile,
+        seed=seed,
+    )
+    return cast(LSTMClassifier, model)

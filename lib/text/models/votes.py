@@ -1,50 +1,21 @@
 """A table of points for words and pieces of words: its training, and its folder on disk."""
 
-import re
 from collections.abc import Iterable, Sequence
-from itertools import chain
 from pathlib import Path
 from typing import Self
 
 import numpy as np
-import regex
 import safetensors.numpy
-from scipy.sparse import csr_array
 
 from lib.data import load_glove
 from lib.errors import InputError, require_count
 from lib.runs.cache import cached_folder, digest
 from lib.runs.stored import Format, write_weights
-from lib.text.models.labels import training_labels
+from lib.text.models.labels import sorted_labels, training_labels
+from lib.text.models.pieces import incidence, pieces
 from lib.text.vote import VoteClassifier, Whole
 
 _FORMAT = Format("dpbook-vote")
-#: Scripts in which the tokeniser's "word" is a whole clause, or a syllable is one character.
-_DENSE = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Line_Break=SA}]")
-
-
-def pieces(word: str) -> list[str]:
-    """What a word's points are summed from, besides its own. Stored models rely on this.
-
-    >>> pieces("fr33"), pieces("很好")
-    (['#<fr0', '#fr00', '#r00>'], ['#很', '#好', '#很好'])
-    """
-    if not word.isascii() and _DENSE.search(word):
-        spelling = word
-        sizes = [1, 2]
-    else:
-        spelling = re.sub(r"\d", "0", f"<{word}>")
-        sizes = [4]
-    runs = (spelling[i : i + n] for n in sizes for i in range(len(spelling) - n + 1))
-    return [f"#{run}" for run in dict.fromkeys(runs)]
-
-
-def incidence(rows: Iterable[Iterable[str]], column: dict[str, int]) -> csr_array:
-    """A 1 for each name in each row, in order and with repeats. Unknown names are left out."""
-    found = [[column[name] for name in row if name in column] for row in rows]
-    starts = np.cumsum([0, *map(len, found)])
-    columns = np.fromiter(chain.from_iterable(found), np.int64)
-    return csr_array((np.ones(len(columns), np.int8), columns, starts), (len(found), len(column)))
 
 
 class VoteModel(VoteClassifier):
@@ -121,10 +92,15 @@ def train_votes(
     require_count(max_swaps=max_swaps, epochs=1 if epochs is None else epochs)
 
     def build(folder: Path) -> None:
-        from lib.text.models.vote_fit import fit, read_corpus
+        from lib.text.models.vote_fit import fit, index_texts  # only training needs torch
 
-        corpus = read_corpus(strings, names, profile=profile)
-        fit(corpus, max_swaps=max_swaps, epochs=epochs, seed=seed).save(folder)
+        classes = sorted_labels(names)
+        targets = np.array([classes.index(name) for name in names])
+        indexed = index_texts(strings, profile=profile)
+        table, bias, temperature = fit(indexed, targets, edits=max_swaps, epochs=epochs, seed=seed)
+        used = np.flatnonzero(table.any(axis=1))
+        voters = [indexed.names[i] for i in used]
+        VoteModel(voters, table[used], classes, bias, temperature=temperature).save(folder)
 
     key = [strings, names, load_glove(profile), max_swaps, epochs, seed]
     return VoteModel.load(cached_folder("vote", key, build))

@@ -5,7 +5,7 @@ from scipy import stats
 
 from lib.errors import InputError
 from lib.text import CNNClassifier, DNEClassifier, SynonymTable, Text, train_dne
-from lib.text.models.dne import Mixture
+from lib.text.models.dne import DirichletMixture
 from lib.text.swaps import SwapFinder
 
 TABLE = SynonymTable({"a": ["b", "unheard"], "b": ["c"]})
@@ -21,7 +21,7 @@ def model():
 
 def mixture(model, text, n):
     finders = SwapFinder(model, TABLE), SwapFinder(model, SynonymTable({"a": ["c"]}))
-    return Mixture(model, *(finder.batch([finder(Text(text))] * n) for finder in finders))
+    return DirichletMixture(model, *(finder.batch([finder(Text(text))] * n) for finder in finders))
 
 
 def test_weights_are_dirichlet_with_half_the_concentration_two_links_away(model):

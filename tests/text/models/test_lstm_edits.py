@@ -6,7 +6,7 @@ import torch
 
 from lib.errors import InputError
 from lib.text import PWWS, Genetic, LSTMClassifier, SynonymTable, Text
-from lib.text.models import lstm_edits
+from lib.text.models import lstm, lstm_edits
 from lib.text.words import Copies
 
 WORDS = [f"w{i}" for i in range(60)]
@@ -25,19 +25,19 @@ def model():
 @pytest.mark.parametrize("length", [1, 2, 12, 30])
 @pytest.mark.parametrize("share", [0, 0.05, 1])
 def test_copies_score_as_their_strings(model, monkeypatch, fewest, block, length, share):
-    monkeypatch.setattr(lstm_edits, "FEWEST", fewest)
+    monkeypatch.setattr(lstm, "MANY_COPIES", fewest)
     monkeypatch.setattr(lstm_edits, "BLOCK", block)
     rng = np.random.default_rng(length)
     own = rng.integers(60, size=length)
     choices = np.where(rng.random((80, length)) < share, rng.integers(60, size=(80, length)), own)
     copies = Copies(Text(" ".join(WORDS[i] for i in own)), list(range(length)), WORDS, choices)
     model.network.train()
-    assert lstm_edits.score_edits(model, copies) == pytest.approx(model(copies.strings()), abs=1e-5)
+    assert model.score_copies(copies) == pytest.approx(model(copies.strings()), abs=1e-5)
 
 
 def test_a_text_with_no_words(model):
     copies = Copies(Text("?!"), [], [], np.empty((2, 0), dtype=np.intp))
-    assert lstm_edits.score_edits(model, copies) == pytest.approx(model(["?!"] * 2))
+    assert model.score_copies(copies) == pytest.approx(model(["?!"] * 2))
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -50,7 +50,7 @@ def test_an_attack_finds_what_it_finds_through_strings(model, seed):
         fast, plain = (
             attack.attack(m, text, label, max_swaps=3, rng=0) for m in (model, model.__call__)
         )
-        assert fast == plain and fast.num_queries > lstm_edits.FEWEST
+        assert fast == plain and fast.num_queries > lstm.MANY_COPIES
 
 
 def test_an_attack_refuses_nan(model):
