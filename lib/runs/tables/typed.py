@@ -155,6 +155,6 @@ def read_stata(source: Source, file: IO) -> Opened:
         labels = [reader.value_labels().get(name, {}) for name in reader._lbllist]
     columns = []
     for (_, codes), own in zip(table.items(), labels, strict=True):
-        words = column_texts(codes.map(own).fillna(""))
+        words = column_texts(codes.map(own))
         columns.append(pc.if_else(pc.equal(words, ""), column_texts(codes, source.spell), words))
     return list(table), _numbered(iter([columns]))
