@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from lib.synth.tables.cells import Cells
+from lib.synth.tables.cells import LARGEST, Cells
 from lib.synth.tables.column import Column
 from lib.synth.tables.schema import Schema
 
@@ -103,11 +103,16 @@ class Comparison:
         rows = [rng.permutation(len(table))[:MOST_ROWS] for table in (real, synthetic)]
         self.columns: dict[str, Pair] = {}
         self.lost: dict[str, Lost] = {}
+        #: Of each column of numbers, the least and the greatest of all real and all synthetic rows.
+        self.extremes: dict[str, list[NDArray]] = {}
         for name in synthetic:
             column = schema[name]
-            cells = Cells.of(real[name])
-            self.columns[name] = _pair(column, [cells, Cells.of(synthetic[name])], rows)
-            self._losses(name, column, cells, synthetic[name])
+            sides = [Cells.of(table[name]) for table in (real, synthetic)]
+            self.columns[name] = _pair(column, sides, rows)
+            self._losses(name, column, sides[0], synthetic[name])
+            if all(np.isfinite(numbers).any() for numbers in self.columns[name].numbers):
+                read = (column.read(cells.texts) for cells in sides)
+                self.extremes[name] = [np.array([np.nanmin(x), np.nanmax(x)]) for x in read]
         self.pairs = {
             names: _total_variation(*self.joint(*names)) for names in combinations(self.columns, 2)
         }
@@ -136,6 +141,28 @@ class Comparison:
         low = np.nanmin(copy, initial=np.inf)
         high = np.nanmax(copy, initial=-np.inf)
         return float(np.mean((real < low) | (real > high)))
+
+    def overshoot(self, name: str) -> float:
+        """How far the copy's numbers reach beyond the real range, in widths of that range."""
+        (low, high), (least, most) = self.extremes[name]
+        return float(max(low - least, most - high, 0) / (high - low or max(abs(high), 1)))
+
+    def moments(self, name: str) -> tuple[float, float]:
+        """How far the copy's mean is off, in real standard deviations, and the ratio of those.
+
+        The real rows are taken with or without their wildest, whichever is nearer to the copy,
+        since a copy is right to leave out what only a few people have.
+        """
+        pair = self.columns[name]
+        copy = pair.numbers[1][~np.isnan(pair.numbers[1])]
+        shifts, ratios = [], []
+        for numbers in (pair.numbers[0], pair.real_values):
+            real = numbers[~np.isnan(numbers)].clip(-LARGEST, LARGEST)
+            if not np.ptp(real):  # a constant has no spread to compare with
+                return 0.0, 1.0
+            shifts.append(abs(copy.mean() - real.mean()) / real.std())
+            ratios.append(copy.std() / real.std())
+        return float(min(shifts)), float(np.clip(1, min(ratios), max(ratios)))
 
     def distance(self, name: str) -> float:
         return _total_variation(*self.columns[name].shares())

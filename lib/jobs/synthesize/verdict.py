@@ -3,15 +3,19 @@
 Every rule compares the copy with its own table, in shares of rows or of what the real rows show.
 """
 
+import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from lib.jobs.synthesize.comparison import BARS, STRONG, Comparison
 from lib.runs.report import Level
-from lib.synth.tables.cells import Cells, date_spellings, number_spellings
+from lib.runs.tables.likeness import MISSING
+from lib.synth.tables import identifiers
+from lib.synth.tables.cells import Cells, date_spellings, matches, number_spellings
 from lib.synth.tables.generator import Generator
 
 __all__: list[str] = []
@@ -23,6 +27,18 @@ _SCHEMA = (
 _SIGNAL = "Leave less to the noise: drop the columns that you do not need, or raise epsilon."
 _RELATIVE = "If an order always holds, declare it with relative_to in a schema."
 _PERSON = "If one person has many rows, set person_column: without it their values are published."
+# Where a flaw begins, and where it is grave. They are conventions: lower ones pass fewer copies.
+_OVERSHOOT = (1, 10)  # of the farthest number, in widths of the real range
+_SHIFT = (0.25, 0.5)  # of the mean, in real standard deviations
+_SPREAD = (1.5, 2)  # the factor by which the standard deviation is off, either way
+
+_PERSONAL = re.compile(
+    r"(?i)^(person|patient|customer|client|employee|student|member|user|contact)?[\W_]?"
+    r"(full|first|last|given|family|middle|maiden|nick|sur|fore|[fl])?[\W_]?name$"
+    r"|(e-?mail|address|street|comments?|notes?|remarks?)$"
+)
+_MAIL_OR_SENTENCE = r"^\S+@\S+\.\w+$|\S+( +\S+){5}"
+_FULL_NAME = r"^\p{Lu}[\pL'.-]*(,? \p{Lu}[\pL'.-]*){1,3}$"
 _ANSWERS = {
     "fit": "The copy is fit to use, by every check made here.",
     "partly": "The copy is fit for some uses only.",
@@ -40,14 +56,45 @@ class Flaw(NamedTuple):
     remedy: str
 
 
-def _identifies(column: pd.Series) -> bool:
-    """Whether most cells are words that no other row has, or all are distinct whole numbers."""
+def _identifies(name: str, column: pd.Series) -> bool:
+    """Whether it holds identifiers, names or free text, which no copy should have."""
     cells = Cells.of(column)
-    texts = cells.texts.slice(0, 1000)
-    formats, decimals = number_spellings(texts)
-    if np.mean((formats >= 0) | (date_spellings(texts)[0] >= 0)) > 0.5:
-        return len(cells.texts) > 0.99 * len(column) and float(np.mean(decimals == 0)) > 0.5
-    return 2 * len(cells.texts) > int(np.sum(cells.position([""])[cells.index] < 0))
+    texts = cells.texts.filter(cells.position(MISSING) < 0)
+    rows = int(np.sum(cells.position(MISSING)[cells.index] < 0))
+    if len(texts) > BARS and (identifiers.NAME.search(name) or _PERSONAL.search(name)):
+        return True
+    if not len(texts):
+        return False
+    some = texts.slice(0, 1000)
+    formats = number_spellings(some)[0]
+    if np.mean((formats >= 0) | (date_spellings(some)[0] >= 0)) > 0.5:
+        return len(texts) > 0.99 * rows and _numbered(texts)
+    if len(texts) > BARS and matches(some, _MAIL_OR_SENTENCE).mean() > 0.5:
+        return True
+    return len(texts) > rows / (10 if matches(some, _FULL_NAME).mean() > 0.8 else 2)
+
+
+def _numbered(texts: pa.Array) -> bool:
+    """Whether distinct numbers are serials, or codes of one length, and so are not amounts."""
+    whole = texts.filter(matches(texts, r"^\d{1,18}(\.0)?$"))
+    if 2 * len(whole) <= len(texts):
+        return False
+    gaps = np.diff(np.sort(whole.cast(pa.float64()).to_numpy()))
+    return bool(np.median([*gaps, 0]) <= 10 or len(set(map(len, whole.to_pylist()))) == 1)
+
+
+def _distance_flaws(found: Comparison, name: str) -> Iterator[Flaw]:
+    """Numbers that are few, and so far off that they would mislead a mean or a model."""
+    if (widths := found.overshoot(name)) > _OVERSHOOT[0]:
+        text = f"It has values beyond the real range by {widths:.3g} times that range's width."
+        yield Flaw(name, widths > _OVERSHOOT[1], text, _SCHEMA)
+    shift, ratio = found.moments(name)
+    if shift > _SHIFT[0]:
+        text = f"Its mean is off by {shift:.2g} standard deviations."
+        yield Flaw(name, shift > _SHIFT[1], text, _SCHEMA)
+    if ratio and (factor := max(ratio, 1 / ratio)) > _SPREAD[0]:
+        text = f"Its standard deviation is {ratio:.2g} times the real one."
+        yield Flaw(name, factor > _SPREAD[1], text, _SCHEMA)
 
 
 def _column_flaws(found: Comparison, name: str, listed: bool) -> Iterator[Flaw]:
@@ -149,8 +196,9 @@ class Fitness:
         self.kept = [str(name) for name in drawn]
         self.flaws = [
             Flaw(name, True, "It was dropped.", _SCHEMA)
-            for name in facts["notes"]
-            if name not in self.kept and real is not None and not _identifies(real[name])
+            for name, note in facts["notes"].items()
+            if name not in self.kept and real is not None
+            if not (note.startswith(identifiers.NOTE) or _identifies(name, real[name]))
         ]
         if not self.kept:
             self.flaws.append(Flaw(None, True, "No column is left, and so no row.", _SIGNAL))
@@ -162,6 +210,8 @@ class Fitness:
             for name in found.columns:
                 listed = {"values", "min", "bins"} & set(facts["given"][name])
                 self.flaws += _column_flaws(found, name, bool(listed))
+            for name in found.extremes:
+                self.flaws += _distance_flaws(found, name)
             if found.pairs:
                 self.flaws += [*_pair_flaws(found), *_order_flaws(found)]
             if target in found.columns and len(self.names) > 1:
@@ -199,13 +249,8 @@ class Fitness:
 
     def advice(self) -> list[str]:
         advice = list(dict.fromkeys(flaw.remedy for flaw in self.flaws))
-        epsilon = self.facts["epsilon_spent"]
-        if advice and epsilon:
-            advice.append(
-                "A second run on these people spends the budget again: like this one, it brings "
-                f"the totals to epsilon {2 * epsilon:g} and delta {2 * self.facts['delta_spent']:g}"
-                ". What you choose by reading this verdict is outside the guarantee."
-            )
+        if advice and self.facts["epsilon_spent"]:
+            advice.append("What you choose by reading this verdict is outside the guarantee.")
         return advice
 
     def summary(self) -> dict[str, Any]:

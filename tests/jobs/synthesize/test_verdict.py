@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from lib.jobs.synthesize import comparison
 from lib.jobs.synthesize.comparison import Comparison
 from lib.jobs.synthesize.verdict import Fitness
 from lib.synth.tables.schema import read_schema
@@ -66,6 +67,12 @@ def test_fresh_rows_of_the_same_law_are_fit(seed):
             "partly",
             "0.9",
         ),
+        ("rare", lambda t: t.rare.where(t.index > 2, 10**18), "unfit", "beyond the real range"),
+        ("rare", lambda t: t.rare.where(t.index > 0, 3), "partly", "by 2 times"),
+        ("value", lambda t: t.value.where(t.index > 0, -500), "unfit", "beyond the real range"),
+        ("value", lambda t: t.value.where(t.index % 20 > 0, 13), "unfit", "standard deviation is"),
+        ("value", lambda t: t.value.clip(-0.8, 0.8), "unfit", "standard deviation is 0.4"),
+        ("value", lambda t: t.value + 0.5, "partly", "mean is off by 0.3"),
         ("end", lambda t: t.end - 0.005, "partly", "below 'start' in"),
     ],
 )
@@ -74,7 +81,7 @@ def test_each_flaw_is_named_in_its_column(name, spoil, fit, phrase):
     column = verdict["columns"][name]
     assert column["fit"] == fit and phrase in " ".join(column["problems"])
     assert verdict["fit"] != "fit" and repr(name) in " ".join(verdict["reasons"])
-    assert "epsilon 3 and delta 2e-06" in verdict["advice"][-1]
+    assert "outside the guarantee" in verdict["advice"][-1]
 
 
 def test_exact_columns_with_no_links_are_unfit():
@@ -107,6 +114,46 @@ def test_identifiers_are_no_loss_and_other_dropped_columns_are():
     verdict = judge(people(1).drop(columns=["value", "town"]), real)
     fits = [verdict["columns"][name]["fit"] for name in ("email", "number", "value", "town")]
     assert fits == ["left out", "left out", "unfit", "unfit"]
+
+
+def test_a_copy_need_not_have_the_wild_value_of_one_real_row():
+    real = people(0).assign(value=lambda t: t.value.where(t.index > 0, 9e9))
+    assert judge(people(1), real)["fit"] == "fit"
+
+
+def test_a_wild_value_is_seen_beyond_the_rows_that_are_sampled(monkeypatch):
+    monkeypatch.setattr(comparison, "MOST_ROWS", 500)
+    copy = people(1).assign(rare=lambda t: t.rare.where(t.index > 0, 10**18))
+    assert judge(copy)["columns"]["rare"]["fit"] == "unfit"
+
+
+def drawn(pattern, distinct):
+    numbers = np.random.default_rng(0).integers(distinct, size=3000)
+    return [pattern.format(n, "".join(chr(97 + int(d)) for d in str(n))) for n in numbers]
+
+
+@pytest.mark.parametrize(
+    ("name", "cells", "fit"),
+    [
+        ("who", drawn("Ann O'{1}", 900), "left out"),
+        ("Surname", drawn("{1}", 200), "left out"),
+        ("contact", drawn("{1}@example.org", 500), "left out"),
+        ("said", drawn("they came in with a sore {1}", 300), "left out"),
+        ("household_id", drawn("{0}", 700), "left out"),
+        ("x", [str(n) if n % 3 else "" for n in range(3000)], "left out"),
+        ("x", drawn("7{0:09}", 10**9), "left out"),
+        ("income", drawn("{0}", 10**7), "unfit"),
+        ("diagnosis", drawn("J{0}", 600), "unfit"),
+        ("drug_name", drawn("{1}", 200), "unfit"),
+        ("zone", drawn("Upper Side{1}", 150), "unfit"),
+        ("phone", drawn("{1}", 2), "unfit"),
+    ],
+)
+def test_a_dropped_name_is_left_out_and_a_dropped_category_or_amount_is_unfit(name, cells, fit):
+    copy = people(0)[["code", "town"]]
+    verdict = judge(copy, copy.assign(**{name: cells}))
+    assert verdict["columns"][name]["fit"] == fit
+    assert (verdict["fit"] == "fit") == (fit == "left out")
 
 
 def test_rare_values_that_meet_by_luck_are_no_link():
