@@ -15,20 +15,16 @@ from numpy.typing import NDArray
 
 from lib.errors import InputError
 from lib.synth.curator import Curator
-from lib.synth.tables import grids, kinds, relations, timing, values
+from lib.synth.tables import allowance, grids, identifiers, kinds, relations, timing, values
 from lib.synth.tables.cells import Cells, decimal_places
 from lib.synth.tables.column import Column, hour_of_week
-from lib.synth.tables.outlook import ROW_COUNT, Budget, missing
+from lib.synth.tables.outlook import LOOKS, ROW_COUNT, Budget, missing
+from lib.synth.tables.ranges import WINDOWS, RangeSearch
 from lib.synth.tables.schema import Schema
 from lib.synth.tables.tallies import UNIT, Tally, weighted_counts
 
 __all__: list[str] = []
 
-IDENTIFIER = re.compile(
-    r"(?i:(^|[\W_])(id|uuid|guid|ssn|phone|telephone|mobile|passport|iban|mrn)"
-    r"([\W_]?(no|nr|num|number))?$|(account|card|customer|patient)[\W_]?(no|nr|num|number)$)"
-    r"|[a-z](Id|ID)$|^Unnamed: \d+$"
-)
 _CODE = re.compile(r"(?i)(^|[\W_])(zip|postal|plz|fips)($|[\W_\d])|code$")
 
 
@@ -52,6 +48,7 @@ class Discovery:
         self._quantities = dict(cells)  # with differences in place of a relative column's cells
         self._guesses: dict[str, str] = {}  # the commonest of KINDS, where the kind was not given
         self._shares: dict[str, float] = {}  # of the rows that have a listed value
+        self._ranges: dict[str, RangeSearch] = {}
 
     def run(self, n_rows: int) -> Schema:
         if self.given:
@@ -65,6 +62,7 @@ class Discovery:
             self.differences()
             self.values()
             self.ranges()
+            self.serials()
             self.order()
             self.hours()
             self.leftovers()
@@ -132,9 +130,10 @@ class Discovery:
             parts = kinds.spelling_labels(column, self.cells[name], guessed=name in self._guesses)
             tallies |= {(name, part): self._tally(name, *parts[part]) for part in parts}
         noisy = self._measure("spellings", tallies, self.budget.enough("spellings", len(columns)))
+        sigmas = allowance.sigmas("spellings", sum(tally.size for tally in tallies.values()))
         for name, column in columns.items():
             (first, sigma), (second, _) = (noisy[key] for key in noisy if key[0] == name)
-            bar = max(4 * sigma, self.budget.n / 100)
+            bar = max(sigmas * sigma, self.budget.n / 100)
             if column.kind != "date":
                 kinds.spell_number(column, first, second, bar, guess=self._guesses.get(name))
                 continue
@@ -175,13 +174,19 @@ class Discovery:
             if guess and column.kind == "integer" and (column.points % 1 > 0).any():
                 column.kind = "float"  # its fractions were too few to show among the spellings
                 column.decimals = max(decimal_places(str(x)) for x in column.points if x % 1 > 0)
-            named = guess and column.kind == "integer" and IDENTIFIER.search(name)
+            named = self._may_identify(name) and identifiers.NAME.search(name)
             if column.kind == "category" and not shares and guess == "empty":
                 column.nullable = True
             elif column.kind == "category" and not shares:
                 self._drop(name, "no value is common: identifiers, free text or too few rows")
-            elif named and name != self.target and sum(shares.values()) < 0.5:
-                self._drop(name, "an identifier, by its name and since few values are common")
+            elif named and sum(shares.values()) < 0.5:
+                self._drop(name, f"{identifiers.NOTE}, by its name and since few values are common")
+
+    def _may_identify(self, name: str) -> bool:
+        """Whether it holds large whole numbers, of which the user has said nothing."""
+        based_on = any(name in (column.relative_to or []) for column in self.schema.values())
+        spoken_for = name == self.target or based_on or self.given[name] != Column()
+        return self.schema[name].kind == "integer" and not (spoken_for or self._small(name))
 
     def _small(self, name: str) -> bool:
         """Whether it seems to hold small whole numbers, or was declared to hold whole ones."""
@@ -204,47 +209,47 @@ class Discovery:
         labels = np.searchsorted(edges[1:-1], numbers, "right")
         return self._tally(name, np.where(np.isnan(numbers), -1, labels), len(edges) - 1)
 
-    def _look(self, columns: Schema, what: str) -> None:
-        """Look at a wide grid, and then up to four times more, closer where the rows are."""
+    def _look(self, columns: Schema, what: str, *, question: str, among: int) -> None:
+        """Look at a wide grid, and then up to four times more, closer where the rows are.
+
+        The `question`'s allowance for false discoveries is shared `among` so many columns.
+        """
         numbers = {name: self._unlisted(name) for name in columns}
         load = {name: max(1 - self._shares.get(name, 0), 0.1) for name in columns}
         budget = self.budget._replace(n=self.budget.n * max(load.values(), default=1))
         noise = budget.look_noise(sum(load.values()))
-        edges = {}
+        searches = {}
         for name, column in columns.items():
             coarse = self.budget.n * load[name] < 25 * noise
             whole = column.kind == "integer" and not column.values
             grid = grids.first_edges(column, coarse=coarse, small=self._small(name), yearlike=whole)
-            if len(grid) > 1:
-                edges[name] = grid
+            searches[name] = RangeSearch(column, grid)
+        for look in range(len(LOOKS)):
+            asked = {name: s.grid for name, s in searches.items() if len(s.grid) > 1}
+            tallies = {name: self._binned(name, numbers[name], asked[name]) for name in asked}
+            rho = budget.look(look, sum(load[name] for name in asked))
+            answers = self._measure(f"{what}, look {look + 1}", tallies, rho)
+            for name, (noisy, sigma) in answers.items():
+                tests = among * len(LOOKS) * len(WINDOWS) * len(noisy)
+                searches[name].look(noisy, sigma, sigmas=allowance.sigmas(question, tests))
+        for name, column in columns.items():
+            found = searches[name]
             column.bins = []
             column.min = None
             column.max = None
-        for look in range(5):
-            tallies = {name: self._binned(name, numbers[name], edges[name]) for name in edges}
-            rho = budget.look(look, sum(load[name] for name in edges))
-            answers = self._measure(f"{what}, look {look + 1}", tallies, rho)
-            for name, (mass, sigma) in answers.items():
-                column = columns[name]
-                grid = edges.pop(name)
-                mass = mass if column.dated else grids.sure_of_sign(grid, mass, sigma)
-                if look:
-                    span = grids.narrowed(mass, sigma)
-                else:
-                    span = grids.heavy_span(mass, toll=1.25 * sigma, bar=3.3 * sigma)
-                if span:
-                    mass = mass[span]
-                    grid = grid[span.start : span.stop + 1]
-                    most = self.budget.bins(mass.sum())
-                    column.bins = [column.end(e) for e in grids.bins(column, grid, mass, most)]
-                    if grids.lumped(column, grid, mass, sigma, first=not look):
-                        edges[name] = grids.refined(column, grid, mass, sigma)
+            if len(found.mass):
+                most = self.budget.bins(found.mass.sum())
+                bins = grids.bins(column, found.edges, found.mass, most)
+                column.bins = [column.end(edge) for edge in bins]
+                self._ranges[name] = found
 
     def ranges(self) -> None:
         columns = self._lacking("bins")
         listed = {name: c for name, c in columns.items() if self._shares.get(name, 0) > 0.7}
-        self._look({name: columns[name] for name in columns if name not in listed}, "ranges")
-        self._look(listed, "ranges of the rest")  # apart, so that their few cells weigh more
+        others = {name: c for name, c in columns.items() if name not in listed}
+        # Apart, so that the few cells that are not listed weigh more.
+        for group, what in ((others, "ranges"), (listed, "ranges of the rest")):
+            self._look(group, what, question="ranges", among=len(columns))
         for name, column in columns.items():
             if not column.bins and not column.values:
                 self._drop(name, "too few rows to find its range")
@@ -252,6 +257,25 @@ class Discovery:
                 self.notes[name] = (
                     "filled with made-up numbers from its range, since too few rows share each "
                     "code. If the codes matter, list them in a schema, or group them"
+                )
+
+    def serials(self) -> None:
+        """Drop whole numbers that repeat far less often than a quantity of their range would."""
+        crowded = {
+            name: identifiers.crowded(found.edges, found.mass)
+            for name, found in self._ranges.items()
+            if self._may_identify(name) and found.mass.sum() < 2 * np.ptp(found.edges)
+        }
+        asked = self.budget.repeats({name: least for name, (_, least) in crowded.items()})
+        for name in asked:
+            edges, chosen = self._ranges[name].edges, crowded[name][0]
+            numbers = relations.numbers_of(self.schema, self.cells, name)
+            counts = identifiers.distinct_and_repeated(numbers, edges, chosen)
+            rho = min(asked[name], self.curator.ledger.rho_left / 4)
+            noisy, sigma = self.curator.measure("repeated numbers", counts, rho=rho)
+            if identifiers.is_serial(*noisy, width=np.diff(edges)[chosen].sum(), sigma=sigma):
+                self._drop(
+                    name, f"{identifiers.NOTE}, since its numbers are dense and seldom repeat"
                 )
 
     def order(self) -> None:
@@ -276,7 +300,7 @@ class Discovery:
         limits = {name: column.model_copy() for name, column in changed.items()}
         self._quantities = relations.gaps(self.schema, self.cells)
         self._shares |= dict.fromkeys(changed, 0.0)
-        self._look(changed, "gaps between dates")
+        self._look(changed, "gaps between dates", question="gaps", among=len(changed))
         for name, column in changed.items():
             if not column.bins:
                 self.schema[name] = plain[name]
@@ -322,11 +346,13 @@ class Discovery:
                 numbers[(numbers < tails[name][0]) | (numbers >= tails[name][-1])] = np.nan
                 tallies[name, "tails"] = self._binned(name, numbers, tails[name])
         rho = self.budget.enough("leftovers", len(tallies))
+        empty = allowance.sigmas("empty", 2 * (len(tallies) - len(tails)))
+        tail = allowance.sigmas("tails", len(WINDOWS) * sum(map(len, tails.values())))
         for (name, part), (counts, sigma) in self._measure("leftovers", tallies, rho).items():
             column = self.schema[name]
             if part == "empty":
-                lost = counts[1] > max(3.5 * sigma, 0.03 * self.budget.n)
-                column.nullable = bool(counts[0] > 3.5 * sigma or lost)
+                lost = counts[1] > max(empty * sigma, 0.03 * self.budget.n)
+                column.nullable = bool(counts[0] > empty * sigma or lost)
             else:
-                edges = grids.extended(column, tails[name], counts, sigma)
+                edges = self._ranges[name].with_tails(tails[name], counts, sigma, sigmas=tail)
                 column.bins = [column.end(edge) for edge in edges]

@@ -36,8 +36,10 @@ def heavy_span(noisy: NDArray, *, toll: float, bar: float) -> slice | None:
     return None if first is None else slice(first, last + 1)
 
 
-def narrowed(noisy: Floats, sigma: float) -> slice | None:
-    """The bins of a closer look that hold the rows. Thin ends stay if together they stand out."""
+def occupied(noisy: Floats, sigma: float, *, first: bool) -> slice | None:
+    """The bins that seem to hold the rows. After the `first` look, so do thin ends that add up."""
+    if first:
+        return heavy_span(noisy, toll=1.25 * sigma, bar=3.3 * sigma)
     if not (span := heavy_span(noisy, toll=0.6 * sigma, bar=4 * sigma)):
         return None
     low, high = (
@@ -45,13 +47,6 @@ def narrowed(noisy: Floats, sigma: float) -> slice | None:
         for end in (noisy[: span.start], noisy[span.stop :])
     )
     return slice(0 if low else span.start, len(noisy) if high else span.stop)
-
-
-def sure_of_sign(edges: Floats, noisy: Floats, sigma: float) -> Floats:
-    """`noisy`, without the negative bins unless they stand out alone: an age is never -1."""
-    negative = edges[1:] <= 0
-    sure = heavy_span(noisy[negative], toll=sigma, bar=2.8 * sigma)
-    return noisy if sure else np.where(negative, 0, noisy)
 
 
 def first_edges(column: Column, *, coarse: bool, small: bool, yearlike: bool) -> Floats:
@@ -144,17 +139,15 @@ def with_tails(column: Column, limits: tuple[float, float]) -> Floats:
     return np.unique([*outer[outer < low], low, high, *outer[outer > high]])
 
 
-def extended(column: Column, tails: Floats, counts: NDArray, sigma: float) -> Floats:
-    """The column's bins, with those of `with_tails` as far out as rows clearly are.
+def extended(edges: Floats, tails: Floats, counts: NDArray, sigma: float) -> Floats:
+    """The edges of `with_tails`, as far out from the range of `edges` as rows seem to be.
 
     A false tail does more harm the farther out it is, so there it takes more rows.
     """
-    edges = column.edges()
-    counts = sure_of_sign(tails, counts, sigma) if edges[0] >= 0 else counts
     middle = int(np.searchsorted(tails, edges[0]))
     spans = [
         heavy_span(side - sigma / 4 * np.arange(len(side)), toll=sigma, bar=2 * sigma)
         for side in (counts[:middle][::-1], counts[middle + 1 :])
     ]
     below, above = (span.stop if span else 0 for span in spans)
-    return np.r_[tails[middle - below : middle], edges, tails[middle + 2 : middle + 2 + above]]
+    return tails[middle - below : middle + 2 + above]

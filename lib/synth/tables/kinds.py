@@ -99,7 +99,7 @@ def spell_number(
             column.kind = "integer"
             column.decimals = written or None
     if column.format is None:
-        column.format = spelling.NUMBER_FORMATS[_last(format, 1.2 * bar)]
+        column.format = spelling.NUMBER_FORMATS[_last(format, bar)]
         if column.kind == "integer" and not column.decimals:
-            width = 1 + int(widths.argmax()) if widths.max() > 1.1 * bar else 1
+            width = 1 + int(widths.argmax()) if widths.max() > bar else 1
             column.format = re.sub("0[.,]0", "0" * width, column.format)

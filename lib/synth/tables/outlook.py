@@ -1,13 +1,14 @@
 """How discovery shares out its budget, and so what it can be expected to find. No row is read."""
 
 import math
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from lib.dp.ledger import Ledger
 from lib.synth.tables.column import FEW, Column
 from lib.synth.tables.schema import Schema
-from lib.synth.tables.tallies import UNIT, threshold
-from lib.synth.tables.values import ROUNDS, search_delta
+from lib.synth.tables.tallies import UNIT, Pooled
+from lib.synth.tables.values import ROUNDS, rows_needed, search_delta
 
 __all__: list[str] = []
 
@@ -26,7 +27,10 @@ _QUESTIONS = {
     "leftovers": (0.01, 0.04),
 }
 _VALUES = 0.4
-_LOOKS = (0.05, 0.04, 0.025, 0.015, 0.01)
+# For the count of a column's repeats: the noise that is low enough, as a share of those that a
+# quantity would have, the noise that is still of use, and the most that all columns may take.
+_REPEATS = (0.1, 0.18, 0.04)
+LOOKS = (0.05, 0.04, 0.025, 0.015, 0.01)
 
 
 def missing(column: Column) -> list[str]:
@@ -81,10 +85,21 @@ class Budget(NamedTuple):
     def look(self, number: int, load: float) -> float:
         """`load` is about how many of a row's cells the look counts."""
         part = min(2 * max(load, 1) / self.columns, 1.0)
-        return self.rho * _LOOKS[number] * math.sqrt(self.thrift) * part**0.3
+        return self.rho * LOOKS[number] * math.sqrt(self.thrift) * part**0.3
 
     def look_noise(self, load: float) -> float:
         return self.noise(self.look(0, load), max(load, 1))
+
+    def repeats(self, least: Mapping[str, float]) -> dict[str, float]:
+        """The columns whose repeats are worth counting, given the `least` that a quantity has."""
+        wanted, useful, share = _REPEATS
+        left = share * self.rho
+        asked = {}
+        for name in sorted(least, key=lambda name: -least[name]):
+            if left > 0 and self.noise(left, 1) < useful * least[name]:
+                asked[name] = min((self.noise(1, 1) / (wanted * least[name])) ** 2, left)
+                left -= asked[name]
+        return asked
 
     def bins(self, rows: float) -> int:
         """How many bins the fit's own noise leaves worth having for so many rows."""
@@ -121,14 +136,11 @@ def outlook(
         count_noise = budget.noise(ledger.rho * ROW_COUNT, 1)
         allowed = search_delta(ledger.threshold_delta, n=budget.n, sigma=count_noise)
         left = 1.0  # the share of cells that a round counts: the higher the last bar, the more
-        for part in ROUNDS:
-            bar = threshold(
-                sigma=UNIT * budget.noise(part * budget.values(columns), 1),
-                delta=allowed / len(ROUNDS),
-                new_keys=rows_per_person * columns,
-                most=rows_per_person * UNIT,
-            )
-            least_count = round(bar / UNIT * math.sqrt(1 + left * (columns - 1)))
+        rounds = Pooled()
+        for _ in range(ROUNDS):
+            sigma = UNIT * budget.noise(budget.values(columns) / ROUNDS, 1)
+            rounds = rounds.add(0, sigma=sigma, per_row=UNIT / math.sqrt(1 + left * (columns - 1)))
+            least_count = rows_needed(rounds, allowed, columns, rows_per_person, n=rows)
             left = min(0.02 + least_count / budget.n, 1)
     if columns := asking["bins"]:
         spent += sum(budget.look(number, columns / 2) for number in (0, 0, 1, 2))

@@ -6,6 +6,7 @@ counts (`lem-weights`). So cells that are already understood cost nothing, and r
 
 import math
 from collections.abc import Collection, Mapping, Sequence
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -57,45 +58,127 @@ def threshold(*, sigma: float, delta: float, new_keys: int, most: int) -> int:
     return most + 1 + math.ceil(sigma * max(0.0, -ndtri(delta / new_keys)) * (1 + 1e-9))
 
 
-class Search(NamedTuple):
-    """A column's part in a search. All but `cells` must be public, or follow from earlier answers.
+class Pooled(NamedTuple):
+    """A weighted mean of one key's noisy weights from several rounds, kept as three sums.
 
-    Cells that are empty or `known` are not counted. A text among the `candidates` needs no
-    threshold, but only the given number of sigmas.
+    >>> twice = Pooled().add(900, sigma=200, per_row=500).add(1100, sigma=200, per_row=500)
+    >>> round(twice.mean), round(twice.sigma), round(twice.mean / twice.per_row)
+    (1000, 141, 2)
+    """
+
+    total: float = 0.0
+    trust: float = 0.0
+    variance: float = 0.0
+
+    def add(self, weight: float, *, sigma: float, per_row: float) -> "Pooled":
+        """With one more round, in which a row gave about `per_row`. That guess must be public."""
+        trust = per_row / sigma**2
+        return Pooled(
+            self.total + trust * weight, self.trust + trust, self.variance + (trust * sigma) ** 2
+        )
+
+    @property
+    def mean(self) -> float:
+        return self.total / self.trust
+
+    @property
+    def sigma(self) -> float:
+        """The scale of the noise on `mean`."""
+        return math.sqrt(self.variance) / self.trust
+
+    @property
+    def per_row(self) -> float:
+        """About what a row gave to `mean`."""
+        return self.variance / self.trust
+
+
+def pooled_threshold(
+    *, sigma: float, delta: float, columns: int, rows_per_person: int, skip: int
+) -> int:
+    """The bar for a mean of noisy weights, whose noise has scale `sigma` (`thm-thresholding`)."""
+    most = (skip + rows_per_person) * UNIT + 1  # the 1 is for taking a mean (`lem-pooling`)
+    return threshold(sigma=sigma, delta=delta, new_keys=rows_per_person * columns, most=most)
+
+
+class Search(NamedTuple):
+    """A column's part in a round. All but `cells` must be public, or follow from earlier answers.
+
+    Cells that are empty or `known` are not counted. The `candidates` are measured whether or not
+    a row has them, and so need no threshold. `per_row` is a guess at the weight of a cell.
     """
 
     cells: Cells
     known: Sequence[str] = ()
-    candidates: Mapping[str, float] = {}
+    candidates: Collection[str] = ()
     emphasis: int = 1
+    per_row: float = UNIT
 
 
-def common_values(
-    columns: Mapping[str, Search], curator: Curator, *, rho: float, delta: float, skip: int
-) -> tuple[dict[str, dict[str, int]], int]:
-    """Each column's common texts with their noisy weights, and the weight that it took.
+class CommonValues:
+    """A search in rounds, which pools each key's noisy weights (`thm-thresholding`).
 
-    It costs (`rho`, `delta`) (`thm-thresholding`). `skip` is taken off every weight first, so that
-    a million texts that occur once need no noise. It must not depend on the data.
+    A text of at most `skip` rows is not listed, so that a million that occur once need no noise.
+    `skip` must not depend on the data, and a name must stand for the same cells in every round.
     """
-    tallies = []
-    for cells, known, _, emphasis in columns.values():
-        labels = np.where(cells.position([*known, ""]) < 0, np.arange(len(cells.texts)), -1)
-        tallies.append(Tally(labels, cells.index, len(labels), emphasis))
-    keys, counts = [], []
-    for (name, search), weights in zip(columns.items(), weighted_counts(tallies), strict=True):
-        heavy = search.cells.texts.filter(pa.array(weights > skip)).to_pylist()
-        listed = sorted({*heavy, *search.candidates})
-        places = pc.index_in(pa.array(listed, pa.large_string()), search.cells.texts).fill_null(-1)
-        keys += [(name, text) for text in listed]
-        counts += (np.append(weights, 0)[places.to_numpy()] - skip).tolist()
-    noisy, sigma = curator.measure("common values", counts, rho=rho, sensitivity=UNIT, delta=delta)
-    rows = curator.rows_per_person
-    bar = threshold(sigma=sigma, delta=delta, new_keys=rows * len(columns), most=rows * UNIT)
-    found: dict[str, dict[str, int]] = {name: {} for name in columns}
-    for i in np.argsort(-noisy, kind="stable"):  # by noisy weight, then by spelling: not by row
-        name, text = keys[i]
-        sigmas = columns[name].candidates.get(text)
-        if noisy[i] >= (bar if sigmas is None else sigmas * max(sigma, UNIT)):
-            found[name][text] = int(noisy[i]) + skip
-    return found, bar + skip
+
+    def __init__(self, curator: Curator, *, skip: int) -> None:
+        self.curator = curator
+        self._columns: set[str] = set()
+        self.skip = skip
+        # As secret as the table. What a key got as a candidate is published, so it is kept apart.
+        self._pool: dict[tuple[str, str, bool], Pooled] = {}
+
+    def ask(
+        self, columns: Mapping[str, Search], *, rho: float, delta: float
+    ) -> dict[str, dict[str, Pooled]]:
+        """One round, for (`rho`, `delta`): each column's candidates, and its texts that pass."""
+        self._columns = self._columns or set(columns)
+        if not self._columns >= set(columns):
+            raise ValueError("a later round may ask only about columns of the first")
+        keys, weights = self._listed(columns)
+        noisy, sigma = self.curator.measure(
+            "common values", weights, rho=rho, sensitivity=UNIT, delta=delta
+        )
+        bar = cache(
+            partial(
+                pooled_threshold,
+                delta=delta,
+                columns=len(self._columns),
+                rows_per_person=self.curator.rows_per_person,
+                skip=self.skip,
+            )
+        )
+        passed = []
+        for (name, text), weight in zip(keys, noisy.tolist(), strict=True):
+            candidate = text in columns[name].candidates
+            pooled = self._pool.get((name, text, candidate), Pooled())
+            pooled = pooled.add(weight, sigma=sigma, per_row=columns[name].per_row)
+            self._pool[name, text, candidate] = pooled
+            if candidate or pooled.mean >= bar(sigma=pooled.sigma):
+                passed.append((name, text, pooled))
+        found: dict[str, dict[str, Pooled]] = {name: {} for name in columns}
+        for name, text, pooled in sorted(passed, key=lambda key: -key[2].mean):
+            found[name][text] = pooled  # by noisy weight, then by spelling: not by row
+        return found
+
+    def _listed(self, columns: Mapping[str, Search]) -> tuple[list[tuple[str, str]], list[int]]:
+        """The keys that get noise, by column and spelling, and their exact weights."""
+        tallies = []
+        for search in columns.values():
+            cells = search.cells
+            counted = cells.position([*search.known, ""]) < 0
+            labels = np.where(counted, np.arange(len(counted)), -1)
+            tallies.append(Tally(labels, cells.index, len(labels), search.emphasis))
+        keys, weights = [], []
+        for name, tally, counts in zip(columns, tallies, weighted_counts(tallies), strict=True):
+            texts = columns[name].cells.texts
+            common = (np.bincount(tally.rows, minlength=tally.size) > self.skip) & (
+                tally.labels >= 0
+            )
+            listed = sorted(
+                {*texts.filter(pa.array(common)).to_pylist(), *columns[name].candidates}
+            )
+            places = pc.index_in(pa.array(listed, pa.large_string()), texts).fill_null(-1)
+            keys += [(name, text) for text in listed]
+            weights += np.append(counts, 0)[places.to_numpy()].tolist()
+        return keys, weights

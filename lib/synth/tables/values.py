@@ -5,26 +5,49 @@ so sees rarer ones. What is chosen here follows from earlier answers, and bears 
 """
 
 import math
+import statistics
 from collections.abc import Collection, Mapping
 from itertools import product
+from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
 
 from lib.synth.curator import Curator
+from lib.synth.tables import allowance
 from lib.synth.tables.cells import Cells
 from lib.synth.tables.column import FEW, MAX_VALUES, Column
 from lib.synth.tables.schema import Schema
-from lib.synth.tables.tallies import UNIT, Search, common_values
+from lib.synth.tables.tallies import (
+    UNIT,
+    CommonValues,
+    Pooled,
+    Search,
+    Tally,
+    pooled_threshold,
+    weighted_counts,
+)
 
 __all__: list[str] = []
 
 SMALL = 20  # the whole numbers from 0 to this are public candidates
-ROUNDS = (0.2, 0.3, 0.5)  # each one's part of the search's budget
+# A quantity is searched further only if so many of its rows are explained, after each round. The
+# rounds get equal parts of the budget. More: the common values are out of the way sooner, but each
+# round has less of delta and of the allowance for false discoveries.
+_EXPLAINED = (0.1, 0.1, 0.6, 0.97, 1)
+ROUNDS = len(_EXPLAINED)
+RECOUNT = (
+    0.25  # of that budget, on top, for one flag. Larger: rarer flags stay, and the fit has less
+)
+FAINT = 1.5  # the sigmas at which a flag is counted again. Lower: that is paid for more often
 EMPHASIS = 4  # the target counts as this many columns
 # About how many values that only one person has a run may publish, on average. Smaller: in a
 # table of millions, a category needs more rows.
 EXPOSURE = 0.0009
+
+Key = tuple[str, str]  # a column and a text
+Shares = dict[str, dict[str, float]]  # of each column's rows, for each text that was found
+T = TypeVar("T")
 
 _FLAGS = ["no yes", "false true", "n y", "female male", "f m"]
 _MONTHS = "january february march april may june july august september october november december"
@@ -34,7 +57,9 @@ _FAMILIES = [
     for words, letters in [*product(_FLAGS, [None]), *product([_MONTHS, _DAYS], [None, 3])]
     for case in (str.lower, str.title, str.upper)
 ]
-_LIKELY, _POSSIBLE = 2.5, 3.6  # the sigmas that a candidate needs
+# A candidate's part of the allowance for false discoveries goes by these odds. A larger part is a
+# lower bar for it, and a higher one for the others.
+_POSSIBLE, _NEXT, _LIKELY = 1, 10, 100
 
 
 def search_delta(most: float, *, n: float, sigma: float) -> float:
@@ -49,8 +74,8 @@ def search_delta(most: float, *, n: float, sigma: float) -> float:
     return min(most, EXPOSURE / (max(n, 0) + 3 * sigma))
 
 
-def candidates(column: Column, known: Collection[str], *, small: bool) -> dict[str, float]:
-    """Texts that anyone could guess from what is `known`, with the sigmas that each needs."""
+def candidates(column: Column, known: Collection[str], *, small: bool) -> dict[str, int]:
+    """Texts that anyone could guess from what is `known`, with the odds of each."""
     if column.dated:
         return {}
     digits = [str(number) for number in range(SMALL + 1)]
@@ -66,9 +91,63 @@ def candidates(column: Column, known: Collection[str], *, small: bool) -> dict[s
     for family in _FAMILIES:
         if 2 * len(set(family) & set(known)) >= max(len(known), 1) and column.kind == "category":
             guesses |= dict.fromkeys(family, _LIKELY)
-    if small and list(known) == digits[:1]:
-        guesses[digits[1]] = _LIKELY
-    return {text: sigmas for text, sigmas in guesses.items() if text not in known}
+    if small:
+        codes = [number for number, text in enumerate(digits) if text in known]
+        beside = [t for i, t in enumerate(digits) if {i - 1, i + 1} & {*(codes or [0, 1])}]
+        guesses |= dict.fromkeys(beside, _LIKELY if len(known) == 1 else _NEXT)
+    return {text: odds for text, odds in guesses.items() if text not in known}
+
+
+def _stands_out(pooled: Pooled, sigmas: float) -> bool:
+    """Whether a candidate does so, from noise that is taken to be at least one row."""
+    return pooled.mean > sigmas * max(pooled.sigma, UNIT)
+
+
+def _bars(odds: Mapping[Key, int], *, part: float) -> dict[Key, float]:
+    """The sigmas that each candidate needs, where all have a `part` of the values' allowance."""
+    tests = sum(odds.values()) / part
+    return {key: allowance.sigmas("values", tests / odds[key]) for key in odds}
+
+
+def _recount(
+    faint: Mapping[Key, Pooled], table: Mapping[str, Cells], curator: Curator, *, rho: float
+) -> dict[Key, Pooled]:
+    """A few candidates, measured once more. No other cell is counted, so each weighs more."""
+    tallies = [Tally(table[name].position([text]), table[name].index, 1) for name, text in faint]
+    counts = np.concatenate(weighted_counts(tallies))
+    noisy, sigma = curator.measure("rare flags", counts, rho=rho, sensitivity=UNIT)
+    return {
+        key: faint[key].add(weight, sigma=sigma, per_row=UNIT)
+        for key, weight in zip(faint, noisy.tolist(), strict=True)
+    }
+
+
+def rows_needed(
+    rounds: Pooled, delta: float, columns: int, rows_per_person: int, *, n: float
+) -> int:
+    """About how many rows a text needs after `rounds`, in a search whose delta is `delta`."""
+    bar = pooled_threshold(
+        sigma=rounds.sigma,
+        delta=delta / ROUNDS,
+        columns=columns,
+        rows_per_person=rows_per_person,
+        skip=_skip(n, columns),
+    )
+    return round(bar / rounds.per_row)
+
+
+def _flat(columns: Mapping[str, Mapping[str, T]]) -> dict[Key, T]:
+    return {(name, text): item for name, texts in columns.items() for text, item in texts.items()}
+
+
+def _cell_weights(shares: Shares, emphases: Mapping[str, int]) -> dict[str, float]:
+    """About what a cell gets of its row's weight, which it shares with the others that are left."""
+    left = {k: emphases[k] * max(1 - sum(shares[k].values()), 0) for k in emphases}
+    return {k: UNIT / math.sqrt(1 + (sum(left.values()) - left[k]) / emphases[k]) for k in left}
+
+
+def _skip(n: float, columns: int) -> int:
+    return math.ceil(n // 5000 / math.sqrt(columns))
 
 
 def search(
@@ -81,40 +160,50 @@ def search(
     n: float,
     small: Collection[str],
     target: str | None,
-) -> tuple[dict[str, dict[str, float]], int]:
+) -> tuple[Shares, int]:
     """Each column's common texts with their rough shares, and about how many rows a text needed.
 
     `n` is the noisy number of rows, and `small` names the columns of small whole numbers.
     """
-    shares: dict[str, dict[str, float]] = {name: {} for name in columns}
+    shares: Shares = {name: {} for name in columns}
     asked = list(columns)
-    least = n
     coded = {name for name in columns if columns[name].kind == "category" or name in small}
-    for part, enough in zip(ROUNDS, (0.1, 0.97, 1), strict=True):
-        searches = {}
-        for name in asked:
-            known = list(shares[name])
-            guesses = candidates(columns[name], known, small=name in small)
-            emphasis = EMPHASIS if name == target else 1
-            if name == target and name in coded and part == ROUNDS[-1] and len(known) < 2:
-                emphasis = max(EMPHASIS, 3 * len(asked))  # its last chance
-            searches[name] = Search(table[name], known, guesses, emphasis)
-        left = {k: s.emphasis * max(1 - sum(shares[k].values()), 0) for k, s in searches.items()}
-        found, bar = common_values(
-            searches,
-            curator,
-            rho=rho * part,
-            delta=delta / len(ROUNDS),
-            skip=int(n // 5000 * UNIT / math.sqrt(len(asked))),
-        )
-        for name, weights in found.items():  # a cell shared its row's weight with the others left
-            load = 1 + (sum(left.values()) - left[name]) / searches[name].emphasis
-            shares[name] |= {text: w / UNIT * math.sqrt(load) / n for text, w in weights.items()}
-        least = bar / UNIT * math.sqrt(1 + sum(left.values()) * (1 - 1 / len(asked)))
+    common = CommonValues(curator, skip=_skip(n, len(columns)))
+    typical = Pooled()
+
+    def keep(found: Mapping[Key, Pooled], bars: Mapping[Key, float]) -> None:
+        for (name, text), pooled in found.items():
+            if (name, text) not in bars or _stands_out(pooled, bars[name, text]):
+                shares[name][text] = pooled.mean / pooled.per_row / n
+
+    for number, enough in enumerate(_EXPLAINED, 1):
+        emphases = {name: EMPHASIS if name == target else 1 for name in asked}
+        if number > ROUNDS / 2 and target in coded and len(shares[target]) < 2:
+            emphases[target] = max(EMPHASIS, 3 * len(asked))  # its last chances
+        odds = {k: candidates(columns[k], list(shares[k]), small=k in small) for k in asked}
+        per_row = _cell_weights(shares, emphases)
+        searches = {
+            k: Search(table[k], list(shares[k]), odds[k], emphases[k], per_row[k]) for k in asked
+        }
+        answer = common.ask(searches, rho=rho / ROUNDS, delta=delta / ROUNDS)
+        found = _flat(answer)
+        keep(found, _bars(_flat(odds), part=0.5 / ROUNDS))
+        sigma = curator.sigma(rho=rho / ROUNDS, sensitivity=UNIT)
+        typical = typical.add(0, sigma=sigma, per_row=statistics.median(per_row.values()))
+        needed = rows_needed(typical, delta, len(columns), curator.rows_per_person, n=n)
+        if number == 1 and needed > enough * n:  # too soon to say that a quantity has no spike
+            continue
         asked = [name for name in asked if name in coded or sum(shares[name].values()) > enough]
         if not asked:
             break
-    return shares, round(least)
+    # A column with one value is useless. So if its second seems to be there, count that again.
+    seconds = {k: n for k, n in _flat(odds).items() if n == _LIKELY and len(shares[k[0]]) == 1}
+    bars = _bars(seconds, part=0.5)
+    faint = {k: found[k] for k in bars if k[1] not in shares[k[0]] and _stands_out(found[k], FAINT)}
+    if faint:
+        cost = min(rho * RECOUNT * math.sqrt(len(faint)), curator.ledger.rho_left / 4)
+        keep(_recount(faint, table, curator, rho=cost), bars)
+    return shares, needed
 
 
 def worth_listing(column: Column, shares: Mapping[str, float]) -> list[str]:

@@ -1,14 +1,18 @@
+from itertools import product
+
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 
 from lib.data import load_adult
 from lib.synth.curator import Curator
-from lib.synth.tables import relations, values
+from lib.synth.tables import allowance, identifiers, relations, values
 from lib.synth.tables.cells import Cells
 from lib.synth.tables.column import Column
 from lib.synth.tables.discovery import Discovery
 from lib.synth.tables.outlook import new_ledger, outlook
+from lib.synth.tables.ranges import RangeSearch
 from lib.synth.tables.schema import plain_schema, read_schema
 
 
@@ -49,6 +53,7 @@ def test_given_the_same_answers_one_row_moves_no_question_past_its_sensitivity(r
             "total": (price + rng.integers(0, 90, N) / 100).round(2),
             "start": start.astype(str),
             "end": (start + rng.integers(0, 50, N)).astype(str),
+            "days": rng.integers(0, N, N),
         }
     ).astype(str)
     odd = ["", "9e9", "-1.234,5", "31/12/1850 23:59", "0"]
@@ -61,6 +66,7 @@ def test_given_the_same_answers_one_row_moves_no_question_past_its_sensitivity(r
     schema = discover(table, first, given)
     codes = relations.encode(schema, {n: Cells.of(table[n]) for n in table}, N)
     assert schema["end"].relative_to == ["start"] and schema["start"].hours
+    assert "repeated numbers" in [entry.what for entry in first.ledger.entries]
     for extra in extras:
         second, larger = curator(kind=Recorder), pd.concat([extra, table])
         second.script = first.asked
@@ -146,6 +152,107 @@ def through(columns, seed=0, target=None):
 def test_rare_flags_are_kept(rng, flags):
     table = pd.DataFrame({f"c{j}": rng.choice(flags, N, p=[0.98, 0.02]) for j in range(10)})
     assert (through(table)[0] == table).all(axis=None)
+
+
+def test_a_faint_flag_is_counted_again_and_a_constant_column_stays_constant(rng):
+    table = pd.DataFrame({f"c{j}": (rng.permutation(N) < 45) * 1 for j in range(10)})
+    asker = curator()
+    found = discover(table.assign(none=0), asker)
+    assert "rare flags" in [entry.what for entry in asker.ledger.entries]
+    assert sum(sorted(column.values) == ["0", "1"] for column in found.values()) >= 9
+    assert (found["none"].values, found["none"].bins) == (["0"], [])
+
+
+def invented(column, real):
+    """Whether a copy could hold a value that `real` lacks, or a number far from all its own."""
+    edges = column.edges()
+    if column.nullable or not set(column.texts) <= set(real.astype(str)):
+        return True
+    if not len(edges):
+        return False
+    room = np.ptp(real) if real.nunique() > 12 else 0
+    return edges[0] < max(real.min() - room, 0) or edges[-1] - column.step > real.max() + room
+
+
+@pytest.mark.parametrize(("copies", "runs"), [(2, 15), (12, 3)])
+def test_noise_invents_nothing_in_a_narrow_table_or_a_wide_one(rng, copies, runs):
+    makers = [
+        lambda: (rng.random(2 * N) < 0.1) * 1,
+        lambda: rng.choice([1, 2, 7], 2 * N),
+        lambda: rng.choice(["A", "B"], 2 * N),
+        lambda: rng.choice(["mon", "tue", "wed"], 2 * N),
+        lambda: rng.integers(0, 90, 2 * N),
+    ]
+    table = pd.DataFrame({f"c{j}": make() for j, make in enumerate(makers * copies)})
+    for seed in range(runs):
+        found = discover(table, curator(epsilon=2, seed=seed))
+        assert not [name for name in table if invented(found[name], table[name])], seed
+
+
+@pytest.mark.parametrize("columns", [1, 100])
+def test_the_bars_of_all_questions_together_keep_to_the_allowance(columns):
+    bars = [allowance.sigmas(question, 50 * columns) for question in allowance._PARTS]
+    assert 50 * columns * stats.norm.sf(bars).sum() == pytest.approx(allowance.ALLOWANCE)
+    assert allowance.ALLOWANCE < 0.01
+
+
+def test_a_faint_range_is_asked_again_and_is_not_kept_unless_it_is_confirmed():
+    grid, faint = np.array([0, 1, 10, 1e17, 1e18]), np.array([0, 0, 0, 40.0])
+    kept = []
+    for again in (0 * faint, faint):
+        search = RangeSearch(Column(kind="integer"), grid)
+        search.look(faint, 10, sigmas=5)
+        assert not len(search.edges) and (search.grid == grid).all()
+        search.look(again, 10, sigmas=5)
+        kept.append(search.edges.tolist())
+    assert kept == [[], [1e17, 1e18]]
+
+
+def test_a_stray_count_neither_stretches_a_range_nor_makes_it_negative():
+    search = RangeSearch(Column(kind="integer"), np.array([-1e3, 0, 20, 50, 100, 1e6, 1e7]))
+    search.look(np.array([48, 200, 400, 200, 0, 48.0]), 10, sigmas=5)
+    assert search.edges[0] == 0 and 100 <= search.edges[-1] <= 150
+
+
+@pytest.mark.parametrize(("rows", "width"), [(5, 3), (4, 6)])
+def test_no_law_repeats_less_often_than_the_uniform_one(rng, rows, width):
+    draws = np.array(list(product(range(width), repeat=rows)))
+    repeats = np.array([rows - len(set(draw)) for draw in draws])
+    least = identifiers.least_repeats(rows, width)
+    assert repeats.mean() == pytest.approx(least)
+    assert all(law[draws].prod(1) @ repeats > least for law in rng.dirichlet([5] * width, 20))
+
+
+@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize(
+    "serials",
+    [
+        np.arange(N),
+        np.arange(N) + 51_624,
+        np.random.default_rng(0).permutation(3 * N)[:N],
+        np.r_[np.arange(N // 2) + 10_000, np.arange(N // 2) + 70_000],
+        [f"{number:06}" if number % 5 else "" for number in range(N)],
+    ],
+)
+def test_serial_numbers_are_dropped_under_any_name_and_quantities_are_not(rng, serials, seed):
+    table = {
+        "x": serials,
+        "days": rng.integers(1, N, N),
+        "wait": rng.exponential(N / 2, N).astype(int),
+        "weight": rng.lognormal(12, 0.5, N).astype(int),
+        "stamp": 1_700_000_000 + 3600 * np.arange(N),
+    }
+    rows, notes = through(table, seed)
+    assert list(rows) == ["days", "wait", "weight", "stamp"]
+    assert notes["x"].startswith("an identifier")
+
+
+@pytest.mark.parametrize("name", ["x", "pid"])
+@pytest.mark.parametrize("facts", [{"kind": "integer"}, {"nullable": False}, None])
+def test_a_serial_number_that_the_user_describes_or_predicts_is_kept(name, facts):
+    cells, schema = {name: Cells.of(pd.Series(range(N)))}, {name: Column(**facts or {})}
+    found = Discovery(cells, schema, curator(), None if facts else name).run(N)
+    assert found[name].kind == "integer"
 
 
 @pytest.mark.parametrize("seed", range(3))
