@@ -11,6 +11,9 @@ from numpy.typing import NDArray
 from lib.errors import InputError
 from lib.synth.images.pipeline import synthesize_images
 
+# A tiny budget can give any noisy count, so the number of images that are written has limits.
+_FEWEST_IMAGES, _MOST_IMAGES, _MOST_BYTES = 100, 10**6, 2**31
+
 
 def read_images(path: Path) -> tuple[NDArray, NDArray]:
     """The arrays `images` and `labels` of an `.npz` file. Nothing is unpickled."""
@@ -46,9 +49,9 @@ def release_images(data: str, out_dir: str, *, n_classes: int, epsilon: float, d
         )
     images, labels = read_images(Path(data).expanduser())
     generator = synthesize_images(images, labels, n_classes=n_classes, epsilon=epsilon, delta=delta)
-    # Few images under a tiny budget could have any noisy count, so the file's size is capped.
-    n = int(np.clip(sum(generator.facts["class_counts"]), 100, 2**31 // np.prod(images.shape[1:])))
-    drawn, classes = generator.sample(min(n, 10**6))
+    most = min(_MOST_IMAGES, _MOST_BYTES // np.prod(images.shape[1:]))
+    n = int(np.clip(sum(generator.facts["class_counts"]), _FEWEST_IMAGES, most))
+    drawn, classes = generator.sample(n)
     try:
         generator.save(folder / "generator")
         np.savez_compressed(folder / "synthetic.npz", images=drawn, labels=classes)

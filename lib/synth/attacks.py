@@ -11,6 +11,8 @@ from numpy.typing import ArrayLike, NDArray
 from lib.dp import hoeffding_width
 from lib.errors import InputError, require_count, require_probability
 
+_BATCH = 256  # targets whose distances are held at a time
+
 
 def _finite(name: str, values: ArrayLike, ndim: int) -> NDArray[np.float64]:
     array = np.asarray(values, dtype=float)
@@ -40,7 +42,7 @@ def reconstruction_distance(
     synthetic = synthetic - origin
     lengths = np.square(synthetic).sum(1)
     scores = []
-    for part in np.split(targets, range(256, len(targets), 256)):
+    for part in np.split(targets, range(_BATCH, len(targets), _BATCH)):
         squares = -2 * part @ synthetic.T
         squares += np.square(part).sum(1)[:, None]
         squares += lengths

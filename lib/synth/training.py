@@ -19,6 +19,7 @@ from lib.synth.vae import VAE
 
 # Takes a batch, its latent noise and β, and leaves the step's gradient in each weight's `grad`.
 Gradient = Callable[[Tensor, Tensor, float], None]
+# Opacus hooks into the model while it trains, so a gradient is lent by a context manager.
 Gradients = AbstractContextManager[Gradient]
 
 

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -21,13 +21,13 @@ from lib.dp.checks import Floats
 from lib.runs.tables.values import column_texts
 from lib.synth.tables.dates import strptime
 
-LARGEST = 1e18  # beyond it, digits are text
+LARGEST = 1e18  # a longer string of digits is read as text
 MAX_DECIMALS = 15
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 FIRST_DATE, LAST_DATE = -30_610_224_000, 253_402_300_799  # the years 1000 to 9999, in seconds
 
-# In each list a cell counts for the first entry that reads it. So a later entry gets only the
-# cells that no earlier one can read, and the last with many cells is the column's.
+# In each list a cell counts for the first format that reads it, and a column takes the last format
+# that has many cells. For example 01/02/2020 counts as month first, and 13/02/2020 as day first.
 MARKS = ["0.0", "#,##0.0", "0,0", "#.##0,0", "# ##0.0", "# ##0,0", "#'##0.0"]
 AFFIXES = ["{}", "${}", "€{}", "£{}", "¥{}", "{}%", "{} %", "{}€", "{} €"]
 NUMBER_FORMATS = [affix.format(marks) for affix in AFFIXES for marks in MARKS]
@@ -67,6 +67,7 @@ class Cells:
 
 
 def _folded(texts: pa.Array) -> pa.Array:
+    """In lower case and one Unicode form, with `1.0` as `1`."""
     texts = pc.utf8_normalize(pc.utf8_lower(texts), "NFKD")
     return pc.replace_substring_regex(texts, r"^(-?\d+)\.0+$", r"\1")
 
@@ -98,10 +99,11 @@ class NumberFormat(NamedTuple):
 
     def plain(self, texts: pa.Array) -> pa.Array:
         """Each text as Python would spell it, or null if it is no number in this format."""
-        if matches(texts, "[−\xa0\u202f(]|-$").any():  # for speed: this leaves other texts alone
+        # Unicode's minus and spaces become ASCII, and (5) and 5- become -5. The test saves time.
+        if matches(texts, "[−\xa0\u202f(]|-$").any():
             for old, new in (("−", "-"), ("[\xa0\u202f]", " "), (r"^\((.*)\)$|^(.*)-$", r"-\1\2")):
                 texts = pc.replace_substring_regex(texts, old, new)
-        prefix, group, point, suffix = (
+        prefix, group, point, suffix = (  # escaped for a regular expression
             "".join(f"\\x{{{ord(mark):x}}}" for mark in part)
             for part in (self.prefix, self.group, self.point, self.suffix)
         )
@@ -170,12 +172,13 @@ def number_spellings(texts: pa.Array) -> tuple[NDArray, NDArray]:
     return formats, digits
 
 
-def _strptime(texts: pa.Array, format: str) -> Floats:
+def _seconds_in_range(texts: pa.Array, format: str) -> Floats:
     seconds = strptime(texts, format)
     return np.where((seconds >= FIRST_DATE) & (seconds <= LAST_DATE), seconds, np.nan)
 
 
 def _first_reading(texts: pa.Array, formats: Sequence[str]) -> tuple[NDArray, Floats]:
+    """Each text's first format that reads it, or -1, and its seconds since 1970, or NaN."""
     coded = texts.dictionary_encode()
     which = np.full(len(coded.dictionary), -1)
     seconds = np.full(len(coded.dictionary), np.nan)
@@ -184,7 +187,7 @@ def _first_reading(texts: pa.Array, formats: Sequence[str]) -> tuple[NDArray, Fl
         if not len(left):
             break
         part = coded.dictionary.take(left)
-        seconds[left] = _strptime(part, format)
+        seconds[left] = _seconds_in_range(part, format)
         if "%b" in format:  # strptime takes a month's full name for its short one
             seconds[left[matches(part, "[A-Za-z]{4}")]] = np.nan
         which[left[~np.isnan(seconds[left])]] = i
@@ -202,6 +205,7 @@ def date_spellings(texts: pa.Array, days: Sequence[str] = DAY_FORMATS) -> tuple[
     shape = r"^(\d{1,4}[-/. ]\w{1,9}[-/. ]|\pL{3,9} \d\d?, )\d{1,4}([ T]\d\d?:.{2,30})?$"
     maybe = np.flatnonzero(matches(texts, shape + r"|^\d{4}-\d\d$"))
     parts = pc.extract_regex(texts.take(maybe), r"^(?P<day>.*?)(?P<time>[ T]\d\d?:.*)?$")
+    # The time is read as one on 1 January 1970, without fractions of a second.
     clock = pc.replace_substring_regex(parts.field("time"), r"[.,]\d+", "")
     clock = pc.replace_substring_regex(clock, r" ?(UTC|GMT|Z)$", "+0000")
     clock = pc.replace_substring_regex(clock, "^", "1970-01-01", max_replacements=1)
@@ -216,7 +220,7 @@ def date_spellings(texts: pa.Array, days: Sequence[str] = DAY_FORMATS) -> tuple[
 
 def read_dates(texts: pa.Array, format: str) -> Floats:
     """Seconds since 1970, by `format` or else by any known one, and NaN for the rest."""
-    seconds = _strptime(texts, format)
+    seconds = _seconds_in_range(texts, format)
     left = np.flatnonzero(np.isnan(seconds))
     days = sorted(DAY_FORMATS, key=lambda day: not format.startswith(day))
     seconds[left] = date_spellings(texts.take(left), days)[2]
@@ -231,5 +235,5 @@ def write_dates(seconds: Floats, format: str) -> list[str]:
     """
     format = format.replace("%z", "+00:00")
     distinct, index = np.unique_inverse(seconds)
-    texts: Any = [(EPOCH + timedelta(seconds=s)).strftime(format) for s in distinct.tolist()]
+    texts = [(EPOCH + timedelta(seconds=s)).strftime(format) for s in distinct.tolist()]
     return np.array(texts, object)[index].tolist()

@@ -6,12 +6,12 @@ from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 from itertools import pairwise
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from lib.dp.checks import Floats
@@ -24,9 +24,15 @@ MAX_VALUES = MAX_CATEGORIES - 1  # one code is kept for the empty cell
 FEW = 32  # a range of at most this many numbers gets a bin for each
 HOUR = 3600
 DAY = 86_400
+# A number is drawn again while it is a listed value, or at a wrong hour, up to so many times.
+_DRAWS, _TIMED_DRAWS = 20, 300
 
 Kind = Literal["integer", "float", "date", "category", "drop"]
 Weight = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+#: What a cell must be to meet a rule: one of some texts, or within a `min` and a `max`.
+Condition = list[str] | dict[str, str]
+#: A condition for each of some columns. No row may meet them all.
+Rule = dict[str, Condition]
 
 
 def round_step(width: float) -> float:
@@ -58,40 +64,48 @@ class Column(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     kind: Kind | None = None
-    values: list[Any] | None = None
-    min: Any = None
-    max: Any = None
-    bins: list[Any] | None = None
+    values: list[object] | None = None
+    min: object = None
+    max: object = None
+    bins: list[object] | None = None
     decimals: Annotated[int, Field(ge=0, le=spelling.MAX_DECIMALS)] | None = None
     format: str | None = None
     nullable: bool | None = None
     relative_to: Annotated[list[str], Field(min_length=1)] | None = None
     hours: Annotated[list[Weight], Field(min_length=24, max_length=24)] | None = None
     weekdays: Annotated[list[Weight], Field(min_length=7, max_length=7)] | None = None
-    never: list[dict[str, Any]] | None = None  # the schema's rules that name this column first
+    never: list[Rule] | None = None  # the schema's rules that name this column first
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        ends = [end for end in (self.min, self.max, *(self.bins or [])) if end is not None]
-        spelt = self.format or self.decimals is not None
-        if self.kind is None and self.values is not None and not (ends or self.relative_to):
+        has_ends = bool(self._ends)
+        has_spelling = self.format or self.decimals is not None
+        if self.kind is None and self.values is not None and not (has_ends or self.relative_to):
             self.kind = "category"
-        if self.kind is None and (spelt or (ends and not self.relative_to)):
+        if self.kind is None and (has_spelling or (has_ends and not self.relative_to)):
             raise ValueError("give its kind: integer, float or date")
-        if self.kind == "category" and (ends or spelt or self.relative_to):
+        if self.kind == "category" and (has_ends or has_spelling or self.relative_to):
             raise ValueError("a category has only values and nullable")
-        if self.kind == "drop":
-            return self
-        if self.values is not None:
-            if self.kind != "category" and not ends:
-                self.bins = []
-            if any(isinstance(value, list | dict) for value in self.values):
-                raise ValueError("each of its values must be one word or number")
-            if "" in self.texts:
-                self.values = [v for v in self.values if cell_text(v).strip()]
-                self.nullable = True
-            if len(set(self.texts)) < len(self.texts):
-                raise ValueError("it lists a value twice")
+        if self.kind != "drop":
+            self._check_values()
+            self._check_spelling()
+            self._check_range()
+        return self
+
+    def _check_values(self) -> None:
+        if self.values is None:
+            return
+        if self.kind != "category" and not self._ends:
+            self.bins = []
+        if any(isinstance(value, list | dict) for value in self.values):
+            raise ValueError("each of its values must be one word or number")
+        if "" in self.texts:
+            self.values = [v for v in self.values if cell_text(v).strip()]
+            self.nullable = True
+        if len(set(self.texts)) < len(self.texts):
+            raise ValueError("it lists a value twice")
+
+    def _check_spelling(self) -> None:
         if self.kind == "date" and self.format is not None:
             sample = pa.array(spelling.write_dates(np.array([1e9]), self.format))
             if "%" not in self.format or np.isnan(spelling.read_dates(sample, self.format)[0]):
@@ -105,7 +119,9 @@ class Column(BaseModel):
                 raise ValueError("only a date has hours and weekdays, and they cannot all be 0")
         if self.relative_to and np.isnan(self.points).any():
             raise ValueError("its values are differences, so they must be numbers")
-        numbers = [self.number(end) for end in ends]
+
+    def _check_range(self) -> None:
+        numbers = [self.number(end) for end in self._ends]
         if self.bins is not None and (self.min is not None or self.max is not None):
             raise ValueError("give bins or a range, not both")
         if self.bins and (len(numbers) < 2 or any(a >= b for a, b in pairwise(numbers))):
@@ -113,18 +129,21 @@ class Column(BaseModel):
         if numbers != sorted(numbers):
             raise ValueError("its min is above its max")
         if self.ranged and self.kind and (self.kind != "float" or self.decimals is not None):
-            self.edges()
+            self.edges()  # refuses an empty range
         bins = len(self.bins) - 1 if self.bins else 2 * FEW * (self.kind != "category")
         if len(self.texts) + (0 if self.bins == [] else bins) > MAX_VALUES:
             raise ValueError(f"it has more than {MAX_VALUES} values and bins, which is the limit")
-        return self
+
+    @property
+    def _ends(self) -> list[object]:
+        return [end for end in (self.min, self.max, *(self.bins or [])) if end is not None]
 
     @property
     def dated(self) -> bool:
         """Whether its quantity is a date. The difference of two dates is a plain number."""
         return self.kind == "date" and not self.relative_to
 
-    def number(self, end: Any) -> float:
+    def number(self, end: object) -> float:
         """An end of a range or a bin, with dates in seconds since 1970."""
         with suppress(ValueError):
             if self.dated:
@@ -137,7 +156,7 @@ class Column(BaseModel):
         wanted = "a date such as 2024-01-31" if self.dated else "a number up to 1e18"
         raise ValueError(f"{end!r} is not {wanted}")
 
-    def end(self, number: float) -> Any:
+    def end(self, number: float) -> str | float:
         """The inverse of `number`, as a schema file shows it."""
         if self.dated:
             return cell_text(pd.Timestamp(round(number), unit="s"))
@@ -165,8 +184,7 @@ class Column(BaseModel):
     @property
     def least_decimals(self) -> int:
         """The decimals that it takes to write the ends that were given."""
-        ends = [self.number(e) for e in (self.min, self.max, *(self.bins or [])) if e is not None]
-        return max((spelling.decimal_places(repr(end)) for end in ends), default=0)
+        return max((spelling.decimal_places(repr(self.number(e))) for e in self._ends), default=0)
 
     @property
     def step(self) -> float:
@@ -186,7 +204,7 @@ class Column(BaseModel):
         format = self.format or "%S"
         return 1 if re.search("%[ST]", format) else 60 if re.search("%[HIMR]", format) else DAY
 
-    def snap(self, numbers: Any) -> Floats:
+    def snap(self, numbers: ArrayLike) -> Floats:
         """The least multiple of `step` at or above each number, forgiving rounding error."""
         steps = np.asarray(numbers, float) / self.step
         exact = np.abs(steps - np.rint(steps)) <= 1e-14 * np.abs(steps)
@@ -203,7 +221,8 @@ class Column(BaseModel):
         else:
             low, high = self.snap(self.number(self.min)), step - self.snap(-self.number(self.max))
             edges = cuts(float(low), float(high), pieces=FEW, step=step)
-            if not self.dated and low <= 0 < high:  # zero, and the small values of a long tail
+            # Amounts crowd near zero, so zero gets a bin, and the bins beside it shrink by thirds.
+            if not self.dated and low <= 0 < high:
                 near = (high - low) / FEW / 3.0 ** np.arange(6)
                 edges = np.clip([*edges, 0, step, *near, *-near], low, high)
             edges = np.unique(self.snap(edges))
@@ -247,7 +266,10 @@ class Column(BaseModel):
         return NumberFormat.of(self.format or "0").write(numbers, decimals=self.decimals or 0)
 
     def place(self, cells: Cells) -> NDArray[np.int64]:
-        """The code of each distinct text, or -1 if it counts as empty."""
+        """The code of each distinct text, or -1 if it counts as empty.
+
+        A number that is not listed takes the nearest bin or, with no bins, the nearest listed one.
+        """
         numbers = self.quantity(cells.texts)
         listed = self.points
         edges = self.edges()
@@ -267,6 +289,7 @@ class Column(BaseModel):
     def encode(self, cells: Cells) -> NDArray[np.int16]:
         """Each row's code, which depends on its own cell alone, whatever that holds."""
         codes = self.place(cells)
+        # With no code for an empty cell, it counts as the first value, or else as the middle bin.
         codes[codes < 0] = self.size - 1 if self.nullable else 0 if self.values else self.size // 2
         return codes.astype(np.int16)[cells.index]
 
@@ -279,15 +302,15 @@ class Column(BaseModel):
         base = np.zeros(len(codes)) if base is None else base
         texts = np.array(self.texts + [""] * (self.size - start), object)[codes]
         numbers = self.centres[codes]
-        fresh = (codes >= start) & (codes < start + len(edges) - 1)
-        bins = codes[fresh] - start
-        numbers[fresh] = self._draw(edges[bins], np.diff(edges)[bins], base[fresh], rng)
+        drawn = (codes >= start) & (codes < start + len(edges) - 1)
+        bins = codes[drawn] - start
+        numbers[drawn] = self._draw(edges[bins], np.diff(edges)[bins], base[drawn], rng)
         if self.relative_to:
             numbers = base + numbers * self.unit
-            fresh = ~np.isnan(numbers)
+            drawn = ~np.isnan(numbers)
             texts[:] = ""
-        if fresh.any():
-            texts[fresh] = self.write(numbers[fresh])
+        if drawn.any():
+            texts[drawn] = self.write(numbers[drawn])
         return pd.Series(texts, dtype="string[pyarrow]")
 
     def _draw(self, low: Floats, width: Floats, base: Floats, rng: np.random.Generator) -> Floats:
@@ -297,7 +320,7 @@ class Column(BaseModel):
         listed = self.points
         week = np.outer(self.weekdays or np.ones(7), self.hours or np.ones(24)).ravel()
         timed = bool(self.hours or self.weekdays)
-        for _ in range(300 if timed else 20):
+        for _ in range(_TIMED_DRAWS if timed else _DRAWS):
             steps = np.floor(rng.random(len(again)) * np.rint(width[again] / self.step))
             numbers[again] = (low[again] + steps * self.step).round(self.decimals or 0)
             refused = np.isin(numbers[again], listed)

@@ -12,7 +12,7 @@ from lib.errors import InputError
 from lib.runs.files import read_yaml
 from lib.runs.tables.names import columns_like
 from lib.runs.tables.values import cell_text
-from lib.synth.tables.column import Column
+from lib.synth.tables.column import Column, Rule
 
 FORMAT = "dpbook-schema"
 MAX_RULES = 1000
@@ -30,7 +30,7 @@ def read_schema(source: Mapping | str | Path | None) -> Schema:
     """The columns of `{"columns": {name: facts}}`, or of a YAML file of that form."""
     if source is None:
         return {}
-    content: Any = source
+    content: object = source
     if not isinstance(source, Mapping):
         content = read_yaml(Path(source).expanduser(), _Loader)
     if isinstance(content, Mapping) and "never" in content:
@@ -66,12 +66,12 @@ def read_schema(source: Mapping | str | Path | None) -> Schema:
     return schema
 
 
-def _rule(rule: Any) -> dict[str, Any]:
+def _rule(rule: object) -> Rule:
     """One rule of `never`, with each condition as a list of texts, or as a `min` and a `max`."""
     example = "A rule of never looks like {age: {max: 15}, status: [married, widowed]}."
     if not isinstance(rule, Mapping) or not rule:
         raise InputError(example)
-    conditions: dict[str, Any] = {}
+    conditions: Rule = {}
     for name, condition in rule.items():
         if ranged := isinstance(condition, Mapping):
             parts = list(condition.values()) if set(condition) <= {"min", "max"} else []
