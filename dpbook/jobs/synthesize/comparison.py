@@ -1,23 +1,27 @@
 """Real against synthetic rows. All of it reads the real rows without noise: none is for release."""
 
 from itertools import combinations
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from dpbook.jobs.synthesize.summary import Score
+from dpbook.scores import joint_shares, prediction_scores, total_variation
 from lib.synth.tables.cells import LARGEST, Cells
 from lib.synth.tables.column import Column
 from lib.synth.tables.schema import Schema
 
 MOST_ROWS = 100_000  # of each table, for the distances and the scores
-BARS = 14
-_ENOUGH = 10  # values of fewer rows meet by luck, and make no link
+_MODEL_ROWS = 20_000  # for a model or a rank correlation; more: steadier, and a slower report
+_ROUNDS, _TREES = (5, 60), 300  # of boosting: rounds at least and at most, and trees in all
+BARS = 14  # a column with more distinct numbers is compared by deciles
+_FEWEST_ROWS = 10  # values of fewer rows meet by luck, and make no link
 STRONG = 0.3  # a link between two columns that an analyst would miss
 
 
-class Pair(NamedTuple):
+class ComparedColumn(NamedTuple):
     """One column of both tables, as codes in the order of `labels` and as features."""
 
     labels: list[str]
@@ -30,8 +34,7 @@ class Pair(NamedTuple):
     numbers: list[NDArray]
 
     def shares(self) -> list[NDArray]:
-        counts = [np.bincount(c, minlength=len(self.labels)) for c in (self.real, self.synthetic)]
-        return [count / max(count.sum(), 1) for count in counts]
+        return [joint_shares([side], [len(self.labels)]) for side in (self.real, self.synthetic)]
 
     def shown(self) -> NDArray:
         """The codes that a report has room for: the commonest, in their own order."""
@@ -48,7 +51,7 @@ class Lost(NamedTuple):
     listed: str
 
 
-def _pair(column: Column, sides: list[Cells], rows: list[NDArray]) -> Pair:
+def _compare(column: Column, sides: list[Cells], rows: list[NDArray]) -> ComparedColumn:
     """Numbers go in at most `BARS` groups, and lost categories in one of their own."""
     values = [column.read(c.texts)[c.index[r]] for c, r in zip(sides, rows, strict=True)]
     numbers = np.concatenate(values)
@@ -77,12 +80,14 @@ def _pair(column: Column, sides: list[Cells], rows: list[NDArray]) -> Pair:
         wild = min(len(known) // 1000 + 1, len(known) // 4)
         features = [value.clip(known[wild], known[-1 - wild]) for value in values]
     labels += [*words, "(empty)", "(lost)"]
-    return Pair(labels, codes[0], codes[1], features[0], features[1], len(known) > 0, values)
+    return ComparedColumn(
+        labels, codes[0], codes[1], features[0], features[1], len(known) > 0, values
+    )
 
 
 def _cramers_v(joint: NDArray, n: int) -> float:
     """The strength of a link, from 0 to 1, less what `n` independent rows would show by chance."""
-    joint = joint[n * joint.sum(1) >= _ENOUGH][:, n * joint.sum(0) >= _ENOUGH]
+    joint = joint[n * joint.sum(1) >= _FEWEST_ROWS][:, n * joint.sum(0) >= _FEWEST_ROWS]
     joint = joint[joint.any(1)][:, joint.any(0)]
     joint = joint / max(joint.sum(), 1 / n)
     independent = np.outer(joint.sum(1), joint.sum(0))
@@ -91,28 +96,24 @@ def _cramers_v(joint: NDArray, n: int) -> float:
     return float(np.sqrt(max(excess, 0) / max(min(joint.shape) - 1, 1)))
 
 
-def _total_variation(first: NDArray, second: NDArray) -> float:
-    return float(np.abs(first - second).sum() / 2)
-
-
 class Comparison:
     def __init__(self, real: pd.DataFrame, synthetic: pd.DataFrame, schema: Schema) -> None:
         rng = np.random.default_rng(0)
         rows = [rng.permutation(len(table))[:MOST_ROWS] for table in (real, synthetic)]
-        self.columns: dict[str, Pair] = {}
+        self.columns: dict[str, ComparedColumn] = {}
         self.lost: dict[str, Lost] = {}
         #: Of each column of numbers, the least and the greatest of all real and all synthetic rows.
         self.extremes: dict[str, list[NDArray]] = {}
         for name in synthetic:
             column = schema[name]
             sides = [Cells.of(table[name]) for table in (real, synthetic)]
-            self.columns[name] = _pair(column, sides, rows)
+            self.columns[name] = _compare(column, sides, rows)
             self._losses(name, column, sides[0], synthetic[name])
             if all(np.isfinite(numbers).any() for numbers in self.columns[name].numbers):
                 read = (column.read(cells.texts) for cells in sides)
                 self.extremes[name] = [np.array([np.nanmin(x), np.nanmax(x)]) for x in read]
         self.pairs = {
-            names: _total_variation(*self.joint(*names)) for names in combinations(self.columns, 2)
+            names: total_variation(*self.joint(*names)) for names in combinations(self.columns, 2)
         }
         self.dependence = {names: self._dependence(*names) for names in self.pairs}
         self.furthest = max(self.columns, key=self.distance)
@@ -163,18 +164,18 @@ class Comparison:
         return float(min(shifts)), float(np.clip(1, min(ratios), max(ratios)))
 
     def distance(self, name: str) -> float:
-        return _total_variation(*self.columns[name].shares())
+        return total_variation(*self.columns[name].shares())
 
     def joint(self, first: str, second: str) -> list[NDArray]:
         a, b = self.columns[first], self.columns[second]
-        shape = len(a.labels), len(b.labels)
-        cells = [a.real * shape[1] + b.real, a.synthetic * shape[1] + b.synthetic]
-        return [np.bincount(c, minlength=np.prod(shape)).reshape(shape) / len(c) for c in cells]
+        sizes = [len(a.labels), len(b.labels)]
+        sides = [a.real, b.real], [a.synthetic, b.synthetic]
+        return [joint_shares(side, sizes) for side in sides]
 
     def _dependence(self, first: str, second: str) -> float:
         """How far the real pair is from independent, in total variation."""
         real = self.joint(first, second)[0]
-        return _total_variation(real, np.outer(real.sum(1), real.sum(0)))
+        return total_variation(real, np.outer(real.sum(1), real.sum(0)))
 
     def telling_pairs(self) -> dict[tuple[str, str], str]:
         strongest = sorted(self.pairs, key=lambda pair: -self.dependence[pair])[:2]
@@ -189,10 +190,10 @@ class Comparison:
         ordered = {
             name: pair.numbers
             for name, pair in self.columns.items()
-            if pair.ordered and len(pair.real) - np.bincount(pair.real).max() >= _ENOUGH
+            if pair.ordered and len(pair.real) - np.bincount(pair.real).max() >= _FEWEST_ROWS
         }
         ranks = [
-            pd.DataFrame({name: sides[i][:20_000] for name, sides in ordered.items()})
+            pd.DataFrame({name: sides[i][:_MODEL_ROWS] for name, sides in ordered.items()})
             .rank()
             .corr(min_periods=100)
             .fillna(0)
@@ -209,46 +210,39 @@ class Comparison:
                 links[a, b] = "association", real, copy
         return links
 
-    def scores(self, target: str) -> list[dict[str, Any]]:
+    def scores(self, target: str) -> list[Score]:
         """Boosting that predicts `target`, scored on a quarter of the real rows, or nothing."""
         from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
-        from sklearn.metrics import r2_score, roc_auc_score
 
         goal = self.columns[target]
         others = [p for n, p in self.columns.items() if n != target]
         regression = goal.ordered and len(np.unique(goal.real)) > 2
         if not others:
             return []
-        x_real = np.column_stack([pair.real_values for pair in others]).astype(float)
-        x = np.column_stack([pair.synthetic_values for pair in others]).astype(float)
         y_real, y = (goal.real_values, goal.synthetic_values) if regression else goal[1:3]
-        x_real, y_real, x, y = (
-            part[~np.isnan(labels)][:20_000]
-            for part, labels in ((x_real, y_real), (y_real, y_real), (x, y), (y, y))
-        )
+        x_real, y_real = _labelled([pair.real_values for pair in others], y_real)
+        x, y = _labelled([pair.synthetic_values for pair in others], y)
         cut = len(y_real) // 4
-        if min(len(y), cut) < 10:
+        if min(len(y), cut) < _FEWEST_ROWS:
             return []
-        x_test = x_real[:cut]
-        y_test = y_real[:cut]
-        scores = []
-        sources = {"synthetic rows": (x, y), "other real rows": (x_real[cut:], y_real[cut:])}
-        blind = np.zeros_like(x_real[cut:])
-        for source, (x, y) in (sources | {"no other column": (blind, y_real[cut:])}).items():
-            x = np.where(np.isnan(x).all(0), 0, x)
-            options = {"max_iter": max(5, min(60, 300 // len(set(y)) + 60 * regression))}
-            options |= {"early_stopping": False, "random_state": 0}
-            row: dict[str, Any] = {"trained on": source}
-            if regression:
-                guesses = HistGradientBoostingRegressor(**options).fit(x, y).predict(x_test)
-                row["r2"] = float(r2_score(y_test, guesses))
-            else:
-                model = HistGradientBoostingClassifier(**options).fit(x, y)
-                row["accuracy"] = float(np.mean(model.predict(x_test) == y_test))
-                classes = np.unique(y_test)
-                if len(classes) == 2:
-                    chance = model.predict_proba(x_test)[:, : len(model.classes_)]
-                    chance = chance @ (model.classes_ == classes[1])
-                    row["auc"] = float(roc_auc_score(y_test, chance))
-            scores.append(row)
+        sources = {
+            "synthetic rows": (x, y),
+            "other real rows": (x_real[cut:], y_real[cut:]),
+            "no other column": (np.zeros_like(x_real[cut:]), y_real[cut:]),
+        }
+        boosting = HistGradientBoostingRegressor if regression else HistGradientBoostingClassifier
+        scores: list[Score] = []
+        for source, (x, y) in sources.items():
+            x = np.where(np.isnan(x).all(0), 0, x)  # boosting refuses a column that is all empty
+            # A round of boosting grows a tree for each class.
+            rounds = _ROUNDS[1] if regression else int(np.clip(_TREES // len(set(y)), *_ROUNDS))
+            model = boosting(max_iter=rounds, early_stopping=False, random_state=0)
+            found = prediction_scores(model, (x, y), (x_real[:cut], y_real[:cut]))
+            scores.append({"trained on": source, **found})
         return scores
+
+
+def _labelled(columns: list[NDArray], target: NDArray) -> tuple[NDArray, NDArray]:
+    """The features and the target of the first rows whose target is not empty."""
+    rows = np.flatnonzero(~np.isnan(target))[:_MODEL_ROWS]
+    return np.column_stack(columns).astype(float)[rows], target[rows]

@@ -1,8 +1,8 @@
 """How far above the noise a count must stand before discovery believes it.
 
 A run has one allowance for false discoveries. Each question gets a fixed part, and shares it among
-the counts that it tests (Bonferroni's correction). So a wider table has higher bars, and is no more
-likely to get a value that it lacks.
+the counts that it tests (Bonferroni's correction). So a wider table has higher thresholds, and is
+no more likely to get a value that it lacks.
 """
 
 from scipy.special import ndtri
@@ -12,7 +12,7 @@ _PARTS = {"spellings": 0.05, "values": 0.4, "ranges": 0.3, "gaps": 0.05, "tails"
 
 
 def sigmas(question: str, tests: float) -> float:
-    """The bar, in standard deviations, for a count that gets 1/`tests` of the question's part.
+    """The threshold, in sigmas, for a count that gets 1/`tests` of the question's part.
 
     >>> round(sigmas("values", 10), 1), round(sigmas("values", 1000), 1)
     (3.5, 4.6)

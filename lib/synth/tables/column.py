@@ -21,7 +21,7 @@ from lib.synth.tables import cells as spelling
 from lib.synth.tables.cells import Cells, NumberFormat
 
 MAX_VALUES = MAX_CATEGORIES - 1  # one code is kept for the empty cell
-FEW = 32  # a range of at most this many numbers gets a bin for each
+MAX_BINS = 32  # a range is cut into about this many, with as many again kept for zero and tails
 HOUR = 3600
 DAY = 86_400
 # A number is drawn again while it is a listed value, or at a wrong hour, up to so many times.
@@ -41,7 +41,7 @@ def round_step(width: float) -> float:
     return next(power * k for k in (1, 2, 5, 10, 20) if power * k >= width)
 
 
-def cuts(low: float, high: float, *, pieces: float, step: float) -> Floats:
+def round_edges(low: float, high: float, *, pieces: float, step: float) -> Floats:
     """Round multiples of `step` that cut the range into at most about `pieces`, with its ends."""
     width = step * round_step(max(1.0, (high - low) / step / pieces))
     inner = np.arange(math.floor(low / width), math.ceil(high / width) + 1) * width
@@ -128,9 +128,9 @@ class Column(BaseModel):
             raise ValueError("its bins must be at least two edges, in rising order")
         if numbers != sorted(numbers):
             raise ValueError("its min is above its max")
-        if self.ranged and self.kind and (self.kind != "float" or self.decimals is not None):
+        if self.has_range and self.kind and (self.kind != "float" or self.decimals is not None):
             self.edges()  # refuses an empty range
-        bins = len(self.bins) - 1 if self.bins else 2 * FEW * (self.kind != "category")
+        bins = len(self.bins) - 1 if self.bins else 2 * MAX_BINS * (self.kind != "category")
         if len(self.texts) + (0 if self.bins == [] else bins) > MAX_VALUES:
             raise ValueError(f"it has more than {MAX_VALUES} values and bins, which is the limit")
 
@@ -172,7 +172,7 @@ class Column(BaseModel):
         return self.quantity(pa.array(self.texts, pa.string())) if self.values else np.empty(0)
 
     @property
-    def ranged(self) -> bool:
+    def has_range(self) -> bool:
         return self.bins is not None or (self.min is not None and self.max is not None)
 
     @property
@@ -191,15 +191,15 @@ class Column(BaseModel):
         """The gap between neighbouring values of its quantity."""
         if self.kind == "float":
             return 10.0 ** -(self.decimals or 0)
-        return self.tick if self.dated else 1.0
+        return self.resolution if self.dated else 1.0
 
     @property
     def unit(self) -> int:
         """A difference of dates is in days, or in seconds if the format shows the time."""
-        return DAY if self.kind == "date" and self.relative_to and self.tick == DAY else 1
+        return DAY if self.kind == "date" and self.relative_to and self.resolution == DAY else 1
 
     @property
-    def tick(self) -> int:
+    def resolution(self) -> int:
         """The least time that a date's format shows, in seconds."""
         format = self.format or "%S"
         return 1 if re.search("%[ST]", format) else 60 if re.search("%[HIMR]", format) else DAY
@@ -220,10 +220,10 @@ class Column(BaseModel):
             edges = self.snap([self.number(edge) for edge in self.bins])
         else:
             low, high = self.snap(self.number(self.min)), step - self.snap(-self.number(self.max))
-            edges = cuts(float(low), float(high), pieces=FEW, step=step)
+            edges = round_edges(float(low), float(high), pieces=MAX_BINS, step=step)
             # Amounts crowd near zero, so zero gets a bin, and the bins beside it shrink by thirds.
             if not self.dated and low <= 0 < high:
-                near = (high - low) / FEW / 3.0 ** np.arange(6)
+                near = (high - low) / MAX_BINS / 3.0 ** np.arange(6)
                 edges = np.clip([*edges, 0, step, *near, *-near], low, high)
             edges = np.unique(self.snap(edges))
         if len(edges) < 2 or (np.diff(edges) <= 0).any():
@@ -241,7 +241,7 @@ class Column(BaseModel):
         return np.r_[self.points, (edges[:-1] + edges[1:]) / 2, [np.nan] * bool(self.nullable)]
 
     @property
-    def made_up(self) -> bool:
+    def has_bins(self) -> bool:
         """Whether numbers are drawn from inside bins, and so need not occur in the table."""
         return len(self.edges()) > 0
 

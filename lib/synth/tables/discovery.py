@@ -8,7 +8,7 @@ on quality, and not on privacy.
 import math
 import re
 from collections.abc import Mapping
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,9 +21,21 @@ from lib.synth.tables.column import Column, hour_of_week
 from lib.synth.tables.outlook import LOOKS, ROW_COUNT, Budget, missing
 from lib.synth.tables.ranges import WINDOWS, RangeSearch
 from lib.synth.tables.schema import Schema
-from lib.synth.tables.tallies import UNIT, Tally, weighted_counts
+from lib.synth.tables.tallies import UNIT, ColumnTally, weighted_counts
 
 _CODE = re.compile(r"(?i)(^|[\W_])(zip|postal|plz|fips)($|[\W_\d])|code$")
+
+_FILLED_SIGMAS = 2.5  # below this, a bin is left out of the estimate of how many cells a row had
+_RARE_SPELLING = 100  # a spelling that under one row in this many has is ignored
+_COARSE_SIGMAS = 25  # with fewer rows, the first grid has only powers of ten, and so fuller bins
+_LEAST_UNLISTED = 0.1  # the share of a column's cells that a look plans for, at the least
+# Shares of a column's rows that have a listed value.
+_NO_IDENTIFIER = 0.5  # from here, it is kept although its name is that of an identifier
+_MOSTLY_LISTED = 0.7  # above this, the range of the rest is looked for separately
+_ALL_CODES = 0.8  # above this, a rare small number between two listed ones gets no bin
+_MOST_LOST = 0.03  # if more of the rows have no code, they become empty cells
+
+Key = TypeVar("Key")
 
 
 class Discovery:
@@ -42,7 +54,7 @@ class Discovery:
         self.given = {name: column for name, column in schema.items() if missing(column)}
         self.schema = {name: column.model_copy() for name, column in schema.items()}
         self.notes: dict[str, str] = {}
-        self.bar = 0  # about how many rows a value needed
+        self.least_count = 0  # about how many rows a value needed
         self._quantities = dict(cells)  # with differences in place of a relative column's cells
         self._guesses: dict[str, str] = {}  # the commonest of KINDS, where the kind was not given
         self._shares: dict[str, float] = {}  # of the rows that have a listed value
@@ -73,13 +85,13 @@ class Discovery:
     def _lacking(self, *facts: str) -> Schema:
         return {name: c for name, c in self.schema.items() if set(facts) & set(missing(c))}
 
-    def _tally(self, name: str, labels: NDArray, size: int) -> Tally:
+    def _tally(self, name: str, labels: NDArray, size: int) -> ColumnTally:
         emphasis = values.EMPHASIS if name == self.target else 1
-        return Tally(labels, self._quantities[name].index, size, emphasis)
+        return ColumnTally(labels, self._quantities[name].index, size, emphasis)
 
     def _measure(
-        self, what: str, tallies: Mapping[Any, Tally], rho: float
-    ) -> dict[Any, tuple[NDArray, float]]:
+        self, what: str, tallies: Mapping[Key, ColumnTally], rho: float
+    ) -> dict[Key, tuple[NDArray, float]]:
         """Each noisy histogram and the scale of its noise, both roughly in rows."""
         if not tallies:
             return {}
@@ -88,9 +100,9 @@ class Discovery:
         noisy, sigma = self.curator.measure(what, np.concatenate(counts), rho=rho, sensitivity=UNIT)
         parts = np.split(noisy, np.cumsum([len(part) for part in counts])[:-1])
         # A row with k counted cells gave each 1/√k of its weight, and so √k in all.
-        given = noisy[noisy > 2.5 * sigma].sum() / UNIT
-        root = np.clip(given / self.budget.n, 1, math.sqrt(len(parts)))
-        scales = [root / UNIT / math.sqrt(tally.emphasis) for tally in tallies.values()]
+        total_weight = noisy[noisy > _FILLED_SIGMAS * sigma].sum() / UNIT
+        root_k = np.clip(total_weight / self.budget.n, 1, math.sqrt(len(parts)))
+        scales = [root_k / UNIT / math.sqrt(tally.emphasis) for tally in tallies.values()]
         return {
             key: (part * scale, max(sigma * scale, 1.0))
             for key, part, scale in zip(tallies, parts, scales, strict=True)
@@ -104,38 +116,39 @@ class Discovery:
                 self._drop(other, f"it is relative_to {name!r}, which was dropped")
 
     def kinds(self) -> None:
+        """Whether each column holds categories, numbers or dates."""
         tallies = {
             name: self._tally(name, kinds.kind_labels(self.cells[name]), len(kinds.KINDS))
             for name in self._lacking("kind")
         }
         related = {b for n, c in self.schema.items() if c.relative_to for b in (n, *c.relative_to)}
-        rho = self.budget.enough("kinds", len(tallies))
+        rho = self.budget.for_question("kinds", len(tallies))
         for name, (noisy, sigma) in self._measure("kinds", tallies, rho).items():
             column = self.schema[name]
             counts = dict(zip(kinds.KINDS, noisy, strict=True))
             column.kind = kinds.kind_of(counts, sigma, quantity=name in related)
             if column.kind == "date" and counts["compact date"] > counts["date"]:
                 column.format = "%Y%m%d"
-            self._guesses[name] = max(kinds.KINDS[4:], key=counts.__getitem__)
-            if column.kind == "category" and counts["small"] < 3 * sigma:
-                blank = counts["empty"] > max(5 * sigma, counts["word"] + 0.5 * self.budget.n)
-                self._guesses[name] = "empty" if blank and counts["word"] < 3 * sigma else "word"
+            self._guesses[name] = kinds.commonest_kind(column.kind, counts, sigma, n=self.budget.n)
 
     def spellings(self) -> None:
+        """Each number's and each date's format and decimals."""
         columns = self._lacking("format", "decimals")
-        tallies: dict[tuple[str, str], Tally] = {}
+        tallies: dict[tuple[str, str], ColumnTally] = {}
         for name, column in columns.items():
             parts = kinds.spelling_labels(column, self.cells[name], guessed=name in self._guesses)
             tallies |= {(name, part): self._tally(name, *parts[part]) for part in parts}
-        noisy = self._measure("spellings", tallies, self.budget.enough("spellings", len(columns)))
+        noisy = self._measure(
+            "spellings", tallies, self.budget.for_question("spellings", len(columns))
+        )
         sigmas = allowance.sigmas("spellings", sum(tally.size for tally in tallies.values()))
         for name, column in columns.items():
             (first, sigma), (second, _) = (noisy[key] for key in noisy if key[0] == name)
-            bar = max(sigmas * sigma, self.budget.n / 100)
+            threshold = max(sigmas * sigma, self.budget.n / _RARE_SPELLING)
             if column.kind != "date":
-                kinds.spell_number(column, first, second, bar, guess=self._guesses.get(name))
+                kinds.spell_number(column, first, second, threshold, guess=self._guesses.get(name))
                 continue
-            kinds.spell_date(column, first, second, bar)
+            kinds.spell_date(column, first, second, threshold)
             if str(column.format).startswith("%m"):
                 self.notes[name] = "read as month before day; if that is wrong, give its format"
 
@@ -152,13 +165,14 @@ class Discovery:
         self._quantities = relations.gaps(self.schema, self.cells)
 
     def values(self) -> None:
+        """The categories, and the numbers that are common enough to be listed."""
         if not (columns := self._lacking("values")):
             return
-        found, self.bar = values.search(
+        found, self.least_count = values.search(
             columns,
             self._quantities,
             self.curator,
-            rho=self.budget.values(len(columns)),
+            rho=self.budget.for_values(len(columns)),
             delta=self.delta,
             n=self.budget.n,
             small=[n for n in columns if self._small(n)],
@@ -167,8 +181,9 @@ class Discovery:
         for name, shares in found.items():
             column = columns[name]
             guess = self._guesses.get(name)
-            column.values = values.worth_listing(column, shares)
-            self._shares[name] = sum(shares[text] for text in column.values)
+            listed = values.worth_listing(column, shares)
+            column.values = [*listed]
+            self._shares[name] = sum(shares[text] for text in listed)
             if guess and column.kind == "integer" and (column.points % 1 > 0).any():
                 column.kind = "float"  # its fractions were too few to show among the spellings
                 column.decimals = max(decimal_places(str(x)) for x in column.points if x % 1 > 0)
@@ -177,7 +192,7 @@ class Discovery:
                 column.nullable = True
             elif column.kind == "category" and not shares:
                 self._drop(name, "no value is common: identifiers, free text or too few rows")
-            elif named and sum(shares.values()) < 0.5:
+            elif named and sum(shares.values()) < _NO_IDENTIFIER:
                 self._drop(name, f"{identifiers.NOTE}, by its name and since few values are common")
 
     def _may_identify(self, name: str) -> bool:
@@ -198,12 +213,12 @@ class Discovery:
         numbers = column.quantity(self._quantities[name].texts)
         listed = column.points[~np.isnan(column.points)]
         numbers[np.isin(numbers, listed)] = np.nan
-        if self._small(name) and len(listed) and self._shares.get(name, 0) > 0.8:
+        if self._small(name) and len(listed) and self._shares.get(name, 0) > _ALL_CODES:
             codes = listed[(listed >= 0) & (listed <= values.SMALL)]
             numbers[(numbers > codes.min(initial=99)) & (numbers < codes.max(initial=0))] = np.nan
         return numbers
 
-    def _binned(self, name: str, numbers: NDArray, edges: NDArray) -> Tally:
+    def _binned(self, name: str, numbers: NDArray, edges: NDArray) -> ColumnTally:
         labels = np.searchsorted(edges[1:-1], numbers, "right")
         return self._tally(name, np.where(np.isnan(numbers), -1, labels), len(edges) - 1)
 
@@ -213,19 +228,19 @@ class Discovery:
         The `question`'s allowance for false discoveries is shared `among` so many columns.
         """
         numbers = {name: self._unlisted(name) for name in columns}
-        load = {name: max(1 - self._shares.get(name, 0), 0.1) for name in columns}
-        budget = self.budget._replace(n=self.budget.n * max(load.values(), default=1))
-        noise = budget.look_noise(sum(load.values()))
+        unlisted = {name: max(1 - self._shares.get(name, 0), _LEAST_UNLISTED) for name in columns}
+        budget = self.budget._replace(n=self.budget.n * max(unlisted.values(), default=1))
+        noise = budget.look_noise(sum(unlisted.values()))
         searches = {}
         for name, column in columns.items():
-            coarse = self.budget.n * load[name] < 25 * noise
+            coarse = self.budget.n * unlisted[name] < _COARSE_SIGMAS * noise
             whole = column.kind == "integer" and not column.values
             grid = grids.first_edges(column, coarse=coarse, small=self._small(name), yearlike=whole)
             searches[name] = RangeSearch(column, grid)
         for look in range(len(LOOKS)):
             asked = {name: s.grid for name, s in searches.items() if len(s.grid) > 1}
             tallies = {name: self._binned(name, numbers[name], asked[name]) for name in asked}
-            rho = budget.look(look, sum(load[name] for name in asked))
+            rho = budget.for_look(look, sum(unlisted[name] for name in asked))
             answers = self._measure(f"{what}, look {look + 1}", tallies, rho)
             for name, (noisy, sigma) in answers.items():
                 tests = among * len(LOOKS) * len(WINDOWS) * len(noisy)
@@ -236,14 +251,17 @@ class Discovery:
             column.min = None
             column.max = None
             if len(found.mass):
-                most = self.budget.bins(found.mass.sum())
-                bins = grids.bins(column, found.edges, found.mass, most)
+                most = self.budget.n_bins(found.mass.sum())
+                bins = grids.final_bins(column, found.edges, found.mass, most)
                 column.bins = [column.end(edge) for edge in bins]
                 self._ranges[name] = found
 
     def ranges(self) -> None:
+        """Bins for the numbers and dates that are not listed."""
         columns = self._lacking("bins")
-        listed = {name: c for name, c in columns.items() if self._shares.get(name, 0) > 0.7}
+        listed = {
+            name: c for name, c in columns.items() if self._shares.get(name, 0) > _MOSTLY_LISTED
+        }
         others = {name: c for name, c in columns.items() if name not in listed}
         # Apart, so that the few cells that are not listed weigh more.
         for group, what in ((others, "ranges"), (listed, "ranges of the rest")):
@@ -251,7 +269,7 @@ class Discovery:
         for name, column in columns.items():
             if not column.bins and not column.values:
                 self._drop(name, "too few rows to find its range")
-            elif column.made_up and (_CODE.search(name) or "00" in str(column.format)):
+            elif column.has_bins and (_CODE.search(name) or "00" in str(column.format)):
                 self.notes[name] = (
                     "filled with made-up numbers from its range, since too few rows share each "
                     "code. If the codes matter, list them in a schema, or group them"
@@ -264,7 +282,7 @@ class Discovery:
             for name, found in self._ranges.items()
             if self._may_identify(name) and found.mass.sum() < 2 * np.ptp(found.edges)
         }
-        asked = self.budget.repeats({name: least for name, (_, least) in crowded.items()})
+        asked = self.budget.for_repeats({name: least for name, (_, least) in crowded.items()})
         for name in asked:
             edges, chosen = self._ranges[name].edges, crowded[name][0]
             numbers = relations.numbers_of(self.schema, self.cells, name)
@@ -282,13 +300,15 @@ class Discovery:
         pairs = [pair for pair in timing.overlapping(self.schema) if set(pair) & set(free)]
         dates = {n: relations.numbers_of(self.schema, self.cells, n) for p in pairs for n in p}
         tallies = {(a, b): timing.order_tally(dates[a], dates[b]) for a, b in pairs}
-        answers = self._measure("order of dates", tallies, self.budget.enough("order", len(pairs)))
+        answers = self._measure(
+            "order of dates", tallies, self.budget.for_question("order", len(pairs))
+        )
         plain = dict(self.schema)
         for name, base, later in timing.followers(plain, answers):
             if name not in free or self.schema[name].relative_to:
                 continue
-            facts: dict[str, Any] = {"relative_to": [base], "values": [], "bins": None}
-            facts["min" if later else "max"] = 0
+            bound = "min" if later else "max"
+            facts = {"relative_to": [base], "values": [], "bins": None, bound: 0}
             self.schema[name] = plain[name].model_copy(update=facts)
             try:
                 relations.in_order(self.schema)
@@ -310,18 +330,21 @@ class Discovery:
             self.notes[name] = ", and ".join(filter(None, [self.notes.get(name), note]))
 
     def hours(self) -> None:
+        """How each date is spread over the weekdays and the hours."""
         tallies = {}
         for name in self.given:
             column = self.schema[name]
-            if column.kind != "date" or not column.made_up:
+            if column.kind != "date" or not column.has_bins:
                 continue
             seconds = relations.numbers_of(self.schema, self.cells, name)
             day, hour = np.divmod(hour_of_week(np.nan_to_num(seconds)), 24)
             for fact, labels, size in (("weekdays", day, 7), ("hours", hour, 24)):
-                if getattr(column, fact) is None and (fact == "weekdays" or column.tick <= 60):
+                if getattr(column, fact) is None and (
+                    fact == "weekdays" or column.resolution <= 60
+                ):
                     labels = np.where(np.isnan(seconds), -1, labels)
-                    tallies[name, fact] = Tally(labels, np.arange(len(labels)), size)
-        rho = self.budget.enough("hours", len(tallies))
+                    tallies[name, fact] = ColumnTally(labels, np.arange(len(labels)), size)
+        rho = self.budget.for_question("hours", len(tallies))
         for (name, fact), answer in self._measure("hours and weekdays", tallies, rho).items():
             setattr(self.schema[name], fact, timing.profile(*answer))
 
@@ -336,20 +359,20 @@ class Discovery:
                 blank = cells.position([""]) == 0
                 labels = np.select([blank, column.place(cells) < 0], [0, 1], -1)
                 tallies[name, "empty"] = self._tally(name, labels, 2)
-            if column.kind != "drop" and column.bins and not given.ranged:
-                tails[name] = grids.with_tails(column, given.limits)
+            if column.kind != "drop" and column.bins and not given.has_range:
+                tails[name] = grids.tail_grid(column, given.limits)
                 numbers = self._unlisted(name)
                 low, high = column.edges()[[0, -1]]
                 numbers[(numbers >= low) & (numbers < high)] = np.nan
                 numbers[(numbers < tails[name][0]) | (numbers >= tails[name][-1])] = np.nan
                 tallies[name, "tails"] = self._binned(name, numbers, tails[name])
-        rho = self.budget.enough("leftovers", len(tallies))
+        rho = self.budget.for_question("leftovers", len(tallies))
         empty = allowance.sigmas("empty", 2 * (len(tallies) - len(tails)))
         tail = allowance.sigmas("tails", len(WINDOWS) * sum(map(len, tails.values())))
         for (name, part), (counts, sigma) in self._measure("leftovers", tallies, rho).items():
             column = self.schema[name]
             if part == "empty":
-                lost = counts[1] > max(empty * sigma, 0.03 * self.budget.n)
+                lost = counts[1] > max(empty * sigma, _MOST_LOST * self.budget.n)
                 column.nullable = bool(counts[0] > empty * sigma or lost)
             else:
                 edges = self._ranges[name].with_tails(tails[name], counts, sigma, sigmas=tail)

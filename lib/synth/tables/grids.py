@@ -1,6 +1,7 @@
 """The bins on which `Discovery` looks for a column's range.
 
-Nothing here sees a private row: each grid follows from public facts and earlier noisy counts.
+The search zooms in. A *look* is one noisy histogram, and its counts, the `mass`, decide the grid of
+the next. Nothing here sees a private row, so the constants bear on quality and not on privacy.
 """
 
 import numpy as np
@@ -8,12 +9,40 @@ from numpy.typing import NDArray
 
 from lib.dp.checks import Floats
 from lib.synth.tables.cells import FIRST_DATE, LARGEST, LAST_DATE
-from lib.synth.tables.column import DAY, Column, cuts, round_step
+from lib.synth.tables.column import DAY, Column, round_edges, round_step
 from lib.synth.tables.values import SMALL
 
+# In sigmas of the noise. Lower values keep thinner tails, and mistake more noise for rows.
+_FIRST_DRIFT, _FIRST_THRESHOLD = 1.25, 3.3  # of `heavy_span`, in the first look
+_LATER_DRIFT, _LATER_THRESHOLD = 0.6, 4
+_THIN_END = 2.5  # for the sum of all the bins on one side
 
-def heavy_span(noisy: NDArray, *, toll: float, bar: float) -> slice | None:
-    """From the first to the last run of counts that sums to `bar`, after a `toll` on each."""
+# Each is a share of the rows and a number of sigmas, and a bin must hold more than both. Lower
+# values give a finer picture, for more looks or more noisy bins.
+_CROWDED = (1 / 4, 4), (1 / 12, 14)  # either is worth another look
+_LIGHT = 1 / 100, 2  # up to this, a bin is merged with its neighbour
+_HEAVY = 1 / 20, 6  # a bin is split in two for each time that it holds this
+_DOMINANT = 0.4, 4  # its rows may lie in a far narrower range, so it gets many pieces
+_MAX_PIECES = 20
+_OUTER_SIGMAS = 5  # a first or last bin above this is split in three, to find where the rows end
+
+_OUTER_WIDTH = 2.5  # times what its neighbour's density needs; larger: tails are exaggerated
+_TAIL_REACHES = 0.04, 0.12, 0.3, 0.7, 1.4, 2.8  # of the tails' bins, in widths of the range
+
+
+def _level(mass: NDArray, sigma: float, share_and_sigmas: tuple[float, float]) -> float:
+    share, sigmas = share_and_sigmas
+    return max(share * mass.sum(), sigmas * sigma)
+
+
+def heavy_span(noisy: NDArray, *, drift: float, threshold: float) -> slice | None:
+    """From the first to the last run of bins whose counts, less `drift` each, sum to `threshold`.
+
+    This is a CUSUM test. A run ends when its sum falls to 0, or `threshold` below its best.
+
+    >>> heavy_span(np.array([2, 0, 0, 4, 4, 0]), drift=1, threshold=3)
+    slice(3, 5, None)
+    """
     first = None
     last = 0
     start = 0
@@ -24,12 +53,12 @@ def heavy_span(noisy: NDArray, *, toll: float, bar: float) -> slice | None:
             start = i
             total = 0.0
             best = 0.0
-        total += count - toll
-        if total > max(best, bar):
+        total += count - drift
+        if total > max(best, threshold):
             first = start if first is None else first
             last = i
             best = total
-        elif best and total < best - bar:
+        elif best and total < best - threshold:
             total = 0.0
     return None if first is None else slice(first, last + 1)
 
@@ -37,18 +66,23 @@ def heavy_span(noisy: NDArray, *, toll: float, bar: float) -> slice | None:
 def occupied(noisy: Floats, sigma: float, *, first: bool) -> slice | None:
     """The bins that seem to hold the rows. After the `first` look, so do thin ends that add up."""
     if first:
-        return heavy_span(noisy, toll=1.25 * sigma, bar=3.3 * sigma)
-    if not (span := heavy_span(noisy, toll=0.6 * sigma, bar=4 * sigma)):
+        return heavy_span(noisy, drift=_FIRST_DRIFT * sigma, threshold=_FIRST_THRESHOLD * sigma)
+    span = heavy_span(noisy, drift=_LATER_DRIFT * sigma, threshold=_LATER_THRESHOLD * sigma)
+    if not span:
         return None
     low, high = (
-        end.sum() > 2.5 * sigma * np.sqrt(len(end) + 1)
+        end.sum() > _THIN_END * sigma * np.sqrt(len(end) + 1)
         for end in (noisy[: span.start], noisy[span.stop :])
     )
     return slice(0 if low else span.start, len(noisy) if high else span.stop)
 
 
 def first_edges(column: Column, *, coarse: bool, small: bool, yearlike: bool) -> Floats:
-    """A grid that holds any column: round numbers of every size, or periods of ten years."""
+    """A grid that holds any column: round numbers of every size, or periods of ten years.
+
+    A `coarse` one has only powers of ten. `small` is for a column of small whole numbers, and
+    `yearlike` for one that could hold years.
+    """
     if column.dated:
         years = np.array([*range(1000, 1900, 100), *range(1900, 2100, 10), 2100, 2200, 9999])
         edges = (years - 1970).astype("datetime64[Y]").astype("datetime64[D]").astype(float) * DAY
@@ -69,31 +103,35 @@ def first_edges(column: Column, *, coarse: bool, small: bool, yearlike: bool) ->
 
 def _split(column: Column, low: float, high: float, pieces: float) -> Floats:
     step = DAY if column.dated and high - low > DAY else column.step
-    return cuts(low, high, pieces=pieces, step=step) if pieces >= 2 else np.array([low, high])
+    return (
+        round_edges(low, high, pieces=pieces, step=step) if pieces >= 2 else np.array([low, high])
+    )
 
 
-def lumped(column: Column, edges: Floats, mass: NDArray, sigma: float, *, first: bool) -> bool:
+def needs_closer_look(
+    column: Column, edges: Floats, mass: NDArray, sigma: float, *, first: bool
+) -> bool:
     """Whether another look is worth its price: a bin that could be split holds many of the rows."""
     most = mass[np.diff(edges) > 1.5 * column.step].max(initial=0)
     if first:
         return bool(most > 0)
-    return bool(most > max(mass.sum() / 4, 4 * sigma) or most > max(mass.sum() / 12, 14 * sigma))
+    return bool(most > min(_level(mass, sigma, crowded) for crowded in _CROWDED))
 
 
-def refined(column: Column, edges: Floats, mass: NDArray, sigma: float) -> Floats:
+def next_grid(column: Column, edges: Floats, mass: NDArray, sigma: float) -> Floats:
     """The next look's grid: light bins merged, and heavy ones split as far as the noise allows."""
     mass = np.maximum(mass, 1)
-    light = max(2 * sigma, mass.sum() / 100)
-    heavy = max(6 * sigma, mass.sum() / 20)
+    light = _level(mass, sigma, _LIGHT)
+    heavy = _level(mass, sigma, _HEAVY)
     kept = [edges[0]]
     gathered = 0.0
     for i, count in enumerate(mass):
         gathered += count
         if count > light:
-            outer = i in (0, len(mass) - 1) and count > 5 * sigma  # find where the ends are
+            outer = i in (0, len(mass) - 1) and count > _OUTER_SIGMAS * sigma
             pieces = max(2 * count / heavy, 3 * outer)
-            if count > max(0.4 * mass.sum(), 4 * sigma):  # may be far narrower
-                pieces = max(pieces, min(count / sigma, 20))
+            if count > _level(mass, sigma, _DOMINANT):
+                pieces = max(pieces, min(count / sigma, _MAX_PIECES))
             kept += list(_split(column, edges[i], edges[i + 1], pieces))
         if gathered > light:
             kept.append(edges[i + 1])
@@ -101,8 +139,13 @@ def refined(column: Column, edges: Floats, mass: NDArray, sigma: float) -> Float
     return np.unique(column.snap([*kept, edges[-1], np.clip(0, edges[0], edges[-1])]))
 
 
-def bins(column: Column, edges: Floats, mass: NDArray, most: int) -> Floats:
-    """At most `most` bins of about equal mass, but cut where the density jumps or thins out."""
+def final_bins(column: Column, edges: Floats, mass: NDArray, most: int) -> Floats:
+    """At most `most` bins of about equal mass, but cut where the density jumps or thins out.
+
+    It starts from three times too many bins, and removes the edge that matters least until few
+    enough are left. An edge matters if rows would be misplaced without it, or if the joined bin
+    would be heavy or wide.
+    """
     below = np.r_[0, np.cumsum(np.maximum(mass, 1))]
     pieces = 3 * most * np.diff(below) / below[-1]
     parts = [_split(column, edges[i], edges[i + 1], pieces[i]) for i in range(len(mass))]
@@ -118,17 +161,17 @@ def bins(column: Column, edges: Floats, mass: NDArray, most: int) -> Floats:
         fine = np.delete(fine, 1 + np.argmin(misplaced + joined * (1 / 3 + width / spread)))
     if len(fine) > 4:  # an outer bin holds a thin tail, which a uniform draw would exaggerate
         mass = np.diff(np.interp(fine, edges, below))
-        reach = 2.5 * mass[[0, -1]] / (mass / np.diff(fine))[[1, -2]]
+        reach = _OUTER_WIDTH * mass[[0, -1]] / (mass / np.diff(fine))[[1, -2]]
         reach = np.maximum([round_step(width / 1.5) for width in reach], column.step)
         fine[0] = max(fine[0], fine[1] - reach[0])
         fine[-1] = min(fine[-1], fine[-2] + reach[1])
     return np.unique(column.snap(fine))
 
 
-def with_tails(column: Column, limits: tuple[float, float]) -> Floats:
+def tail_grid(column: Column, limits: tuple[float, float]) -> Floats:
     """The range as one bin, and ever wider ones on each side, within `limits`. Zero is an edge."""
     low, high = column.edges()[[0, -1]]
-    reach = (high - low) * np.array([0.04, 0.12, 0.3, 0.7, 1.4, 2.8])
+    reach = (high - low) * np.array(_TAIL_REACHES)
     grain = max(column.step, round_step(reach[0] / 3))
     outer = np.rint(np.r_[low - reach, high + reach] / grain) * grain
     outer = np.r_[outer, np.clip(0, outer.min(), outer.max())]
@@ -137,14 +180,14 @@ def with_tails(column: Column, limits: tuple[float, float]) -> Floats:
     return np.unique([*outer[outer < low], low, high, *outer[outer > high]])
 
 
-def extended(edges: Floats, tails: Floats, counts: NDArray, sigma: float) -> Floats:
-    """The edges of `with_tails`, as far out from the range of `edges` as rows seem to be.
+def occupied_tails(edges: Floats, tails: Floats, counts: NDArray, sigma: float) -> Floats:
+    """The edges of `tail_grid`, as far out from the range of `edges` as rows seem to be.
 
     A false tail does more harm the farther out it is, so there it takes more rows.
     """
     middle = int(np.searchsorted(tails, edges[0]))
     spans = [
-        heavy_span(side - sigma / 4 * np.arange(len(side)), toll=sigma, bar=2 * sigma)
+        heavy_span(side - sigma / 4 * np.arange(len(side)), drift=sigma, threshold=2 * sigma)
         for side in (counts[:middle][::-1], counts[middle + 1 :])
     ]
     below, above = (span.stop if span else 0 for span in spans)

@@ -13,14 +13,24 @@ from lib.synth.tables.cells import MAX_DECIMALS, Cells, matches
 from lib.synth.tables.column import DAY, Column, Kind
 from lib.synth.tables.values import SMALL
 
-Labels = dict[
-    str, tuple[NDArray, int]
-]  # for each histogram, each text's bin and how many there are
+#: For each histogram, each text's bin, and the number of bins.
+Labels = dict[str, tuple[NDArray, int]]
 
+#: What a cell can be. A compact date is like 20240131, and small is a whole number up to `SMALL`.
 KINDS = ["word", "empty", "date", "compact date", "small", "whole", "fraction"]
+NUMBER_KINDS = ["small", "whole", "fraction"]
 _COMPACT = r"^(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])$"
 _ZEROS = r"[.,]0+[^\deE]*$"
-_WIDTHS, _ZERO_PLACES = MAX_DECIMALS + 1, MAX_DECIMALS + 19  # where those parts of "digits" start
+# The histogram "digits" has three parts: numbers of decimals, widths of zero-padded integers, and
+# numbers of decimals that are all 0. These are where the second and the third start.
+_WIDTHS, _ZERO_PLACES = MAX_DECIMALS + 1, MAX_DECIMALS + 19
+
+# What numbers or dates need, in sigmas of the noise. Lower: a column of words more often passes.
+_NUMBER_SIGMAS, _DATE_SIGMAS, _COMPACT_SIGMAS = 2.5, 2, 3.5
+_PRESENT_SIGMAS = 3  # below this, a column is taken to have no cells of a kind
+_BLANK_SIGMAS = 5  # lower: a column of rare words is more often kept, as an empty one
+_COMPACT_SHARE = 0.6  # of a column's numbers must read as dates, for it to be one of dates
+_RARE_SPELLING = 50  # a spelling that is this many times rarer than the commonest is ignored
 
 
 def kind_labels(cells: Cells) -> NDArray:
@@ -39,14 +49,21 @@ def kind_labels(cells: Cells) -> NDArray:
 
 def kind_of(counts: dict[str, float], sigma: float, *, quantity: bool) -> Kind:
     """A category, a date, or for now a float. A known `quantity` is never a category."""
-    numbers = sum(counts[kind] for kind in KINDS[3:] if counts[kind] > sigma)
-    most = max(numbers, counts["date"])
-    if not quantity and most <= max(
-        2.5 * sigma, min(counts["word"], 4 * sigma + counts["word"] / 4)
-    ):
+    numbers = sum(counts[kind] for kind in ["compact date", *NUMBER_KINDS] if counts[kind] > sigma)
+    # Numbers prevail over words if they are more, or clearly over a quarter as many.
+    words = min(counts["word"], 4 * sigma + counts["word"] / 4)
+    if not quantity and max(numbers, counts["date"]) <= max(_NUMBER_SIGMAS * sigma, words):
         return "category"
-    compact = counts["compact date"] > max(3.5 * sigma, 0.6 * numbers)
-    return "date" if compact or counts["date"] > max(numbers, 2 * sigma) else "float"
+    compact = counts["compact date"] > max(_COMPACT_SIGMAS * sigma, _COMPACT_SHARE * numbers)
+    return "date" if compact or counts["date"] > max(numbers, _DATE_SIGMAS * sigma) else "float"
+
+
+def commonest_kind(kind: Kind, counts: dict[str, float], sigma: float, *, n: float) -> str:
+    """Which of `NUMBER_KINDS` most cells are, or `word` or `empty` for a category with no codes."""
+    if kind != "category" or counts["small"] >= _PRESENT_SIGMAS * sigma:
+        return max(NUMBER_KINDS, key=counts.__getitem__)
+    blank = counts["empty"] > max(_BLANK_SIGMAS * sigma, counts["word"] + n / 2)
+    return "empty" if blank and counts["word"] < _PRESENT_SIGMAS * sigma else "word"
 
 
 def spelling_labels(column: Column, cells: Cells, *, guessed: bool) -> Labels:
@@ -68,36 +85,37 @@ def spelling_labels(column: Column, cells: Cells, *, guessed: bool) -> Labels:
     }
 
 
-def _last(counts: NDArray, bar: float, default: int = 0) -> int:
+def _last(counts: NDArray, threshold: float, default: int = 0) -> int:
     """The last entry that is clearly there. A cell counts for the first spelling that reads it."""
-    clear = np.flatnonzero(counts > max(bar, counts.max() / 50))
+    clear = np.flatnonzero(counts > max(threshold, counts.max() / _RARE_SPELLING))
     return int(clear[-1]) if len(clear) else default
 
 
-def spell_date(column: Column, day: NDArray, time: NDArray, bar: float) -> None:
-    times = spelling.TIME_FORMATS[_last(time, bar)]
+def spell_date(column: Column, day: NDArray, time: NDArray, threshold: float) -> None:
+    times = spelling.TIME_FORMATS[_last(time, threshold)]
     ends = [column.number(e) for e in (column.min, *(column.bins or [])) if e and column.dated]
     if not times and any(end % DAY for end in ends):
         times = " %H:%M:%S"
-    column.format = spelling.DAY_FORMATS[_last(day, bar)] + times
+    column.format = spelling.DAY_FORMATS[_last(day, threshold)] + times
 
 
 def spell_number(
-    column: Column, format: NDArray, digits: NDArray, bar: float, *, guess: str | None
+    column: Column, format: NDArray, digits: NDArray, threshold: float, *, guess: str | None
 ) -> None:
     """`guess` is the commonest of `KINDS` in a column whose kind was not given."""
     places, widths, zeros = np.split(digits, [_WIDTHS, _ZERO_PLACES])
     if column.kind == "float" and column.decimals is None:
-        written = _last(zeros, bar)
+        written = _last(zeros, threshold)
         unsure = guess in (None, "fraction") and not written
-        likely = int(places.argmax()) if places.max() > 0.7 * bar else 2
-        needed = max(_last(places, bar, likely if unsure else 0), column.least_decimals)
+        # With no clear count of decimals, take a nearly clear one, or else 2.
+        likely = int(places.argmax()) if places.max() > 0.7 * threshold else 2
+        needed = max(_last(places, threshold, likely if unsure else 0), column.least_decimals)
         column.decimals = max(needed, written)
         if guess and not needed:  # whole numbers, perhaps spelt 123.0
             column.kind = "integer"
             column.decimals = written or None
     if column.format is None:
-        column.format = spelling.NUMBER_FORMATS[_last(format, bar)]
+        column.format = spelling.NUMBER_FORMATS[_last(format, threshold)]
         if column.kind == "integer" and not column.decimals:
-            width = 1 + int(widths.argmax()) if widths.max() > bar else 1
+            width = 1 + int(widths.argmax()) if widths.max() > threshold else 1
             column.format = re.sub("0[.,]0", "0" * width, column.format)

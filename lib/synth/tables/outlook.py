@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from lib.dp.ledger import Ledger
-from lib.synth.tables.column import FEW, Column
+from lib.synth.tables.column import MAX_BINS, Column
 from lib.synth.tables.schema import Schema
 from lib.synth.tables.tallies import UNIT, Pooled
 from lib.synth.tables.values import ROUNDS, rows_needed, search_delta
@@ -24,10 +24,15 @@ _QUESTIONS = {
     "hours": (0.004, 0.04),
     "leftovers": (0.01, 0.04),
 }
-_VALUES = 0.4
+_LEAST_PART = 1 / 8  # a question takes at least this part of its most
+_VALUES = 0.4  # the most for the search for values. Larger: rarer categories, and a noisier fit
+# With more rows / noise than this, discovery takes a smaller share, down to the least factor.
+_WEAK_SIGNAL, _LEAST_FACTOR = 40, 0.1
+_BINS_SCALE, _FEWEST_BINS = 1.7, 4  # times √(rows / noise). Larger: finer bins, each one noisier
 # For the count of a column's repeats: the noise that is low enough, as a share of those that a
 # quantity would have, the noise that is still of use, and the most that all columns may take.
 _REPEATS = (0.1, 0.18, 0.04)
+# The most for each look at the ranges. The first matters most: what it misses is lost.
 LOOKS = (0.05, 0.04, 0.025, 0.015, 0.01)
 
 
@@ -38,8 +43,8 @@ def missing(column: Column) -> list[str]:
     number = column.kind != "category"
     needs = {
         "kind": column.kind is None,
-        "values": column.values is None and not column.ranged,
-        "bins": number and not column.ranged,
+        "values": column.values is None and not column.has_range,
+        "bins": number and not column.has_range,
         "decimals": column.kind == "float" and column.decimals is None,
         "format": number and column.format is None,
         "nullable": column.nullable is None,
@@ -63,32 +68,34 @@ class Budget(NamedTuple):
     columns: int
 
     def noise(self, rho: float, histograms: float) -> float:
+        """The noise in a count, in rows, when so many histograms share `rho`."""
         return self.rows_per_person * math.sqrt(histograms / (2 * rho))
 
     @property
-    def thrift(self) -> float:
+    def spending_factor(self) -> float:
         """1 for a table that noise all but swamps, and falling as the table outgrows the noise."""
         signal = self.n / self.noise(self.rho, self.columns)
-        return min(max(math.sqrt(40 / signal), 0.1), 1.0)
+        return min(max(math.sqrt(_WEAK_SIGNAL / signal), _LEAST_FACTOR), 1.0)
 
-    def enough(self, question: str, histograms: int) -> float:
+    def for_question(self, question: str, histograms: int) -> float:
         """What brings the noise as low as the question needs, within its share."""
         noise, share = _QUESTIONS[question]
         wanted = (self.noise(1, histograms) / (noise * self.n)) ** 2
-        return min(max(wanted, share / 8 * self.rho), share * self.rho)
+        return min(max(wanted, share * _LEAST_PART * self.rho), share * self.rho)
 
-    def values(self, columns: int) -> float:
-        return self.rho * _VALUES * self.thrift**0.7 * (columns / self.columns) ** 0.3
+    def for_values(self, columns: int) -> float:
+        """For the search for the values of so many columns. The exponents are empirical."""
+        return self.rho * _VALUES * self.spending_factor**0.7 * (columns / self.columns) ** 0.3
 
-    def look(self, number: int, load: float) -> float:
-        """`load` is about how many of a row's cells the look counts."""
-        part = min(2 * max(load, 1) / self.columns, 1.0)
-        return self.rho * LOOKS[number] * math.sqrt(self.thrift) * part**0.3
+    def for_look(self, number: int, cells: float) -> float:
+        """For one look at the ranges, which counts about so many `cells` of a row."""
+        part = min(2 * max(cells, 1) / self.columns, 1.0)
+        return self.rho * LOOKS[number] * math.sqrt(self.spending_factor) * part**0.3
 
-    def look_noise(self, load: float) -> float:
-        return self.noise(self.look(0, load), max(load, 1))
+    def look_noise(self, cells: float) -> float:
+        return self.noise(self.for_look(0, cells), max(cells, 1))
 
-    def repeats(self, least: Mapping[str, float]) -> dict[str, float]:
+    def for_repeats(self, least: Mapping[str, float]) -> dict[str, float]:
         """The columns whose repeats are worth counting, given the `least` that a quantity has."""
         wanted, useful, share = _REPEATS
         left = share * self.rho
@@ -99,10 +106,10 @@ class Budget(NamedTuple):
                 left -= asked[name]
         return asked
 
-    def bins(self, rows: float) -> int:
+    def n_bins(self, rows: float) -> int:
         """How many bins the fit's own noise leaves worth having for so many rows."""
         signal = max(rows, 0) / self.noise(self.rho / 5, self.columns)
-        return min(max(round(1.7 * math.sqrt(signal)), 4), FEW)
+        return min(max(round(_BINS_SCALE * math.sqrt(signal)), _FEWEST_BINS), MAX_BINS)
 
 
 class Outlook(NamedTuple):
@@ -126,22 +133,22 @@ def outlook(
     least_count = 0
     least_rows = 0
     if incomplete := sum(map(bool, needs.values())):
-        spent = ledger.rho * ROW_COUNT + budget.enough("leftovers", incomplete)
+        spent = ledger.rho * ROW_COUNT + budget.for_question("leftovers", incomplete)
     if columns := asking["kind"]:
-        spent += budget.enough("kinds", columns) + budget.enough("spellings", columns)
+        spent += budget.for_question("kinds", columns) + budget.for_question("spellings", columns)
     if columns := asking["values"]:
-        spent += budget.values(columns)
+        spent += budget.for_values(columns)
         count_noise = budget.noise(ledger.rho * ROW_COUNT, 1)
         allowed = search_delta(ledger.threshold_delta, n=budget.n, sigma=count_noise)
-        left = 1.0  # the share of cells that a round counts: the higher the last bar, the more
+        left = 1.0  # the share of cells that a round counts, which the last threshold decides
         rounds = Pooled()
         for _ in range(ROUNDS):
-            sigma = UNIT * budget.noise(budget.values(columns) / ROUNDS, 1)
+            sigma = UNIT * budget.noise(budget.for_values(columns) / ROUNDS, 1)
             rounds = rounds.add(0, sigma=sigma, per_row=UNIT / math.sqrt(1 + left * (columns - 1)))
             least_count = rows_needed(rounds, allowed, columns, rows_per_person, n=rows)
             left = min(0.02 + least_count / budget.n, 1)
     if columns := asking["bins"]:
-        spent += sum(budget.look(number, columns / 2) for number in (0, 0, 1, 2))
+        spent += sum(budget.for_look(number, columns / 2) for number in (0, 0, 1, 2))
         least_rows = round(6 * budget.look_noise(columns / 2))
 
     share = f"about {least_count:,} rows ({least_count / budget.n:.1%})"

@@ -106,7 +106,7 @@ def fit_generator(
         "integer_names": integer_names,
         "target_column": target,
         "notes": discovery.notes,
-        "least_count": discovery.bar,
+        "least_count": discovery.least_count,
         "noise": noise,
     }
     return Generator(found, model, facts)

@@ -14,24 +14,24 @@ from lib.synth.tables.column import Column, round_step
 from lib.synth.tables.values import SMALL
 
 WINDOWS = (1, 2, 4)  # so many neighbouring bins are tested together, to see rows that are spread
-FAINT = 3.6  # the sigmas at which a first look is worth repeating. Lower: more looks are paid for
+_REPEAT_SIGMAS = 3.6  # a first look that shows this much is repeated. Lower: more are paid for
 # A fence lies beyond a quartile by this many times the quartile's distance from the median.
 # Larger: a small table keeps more of a long tail, and overshoots a short one further.
 FENCE = 3.5
 NEAR = 0.7  # a tail may add so much of a range's width on faint signs, with the same trade
 
 
-def clear_windows(noisy: Floats, bar: float) -> list[tuple[int, int]]:
-    """The start and stop of each run of bins that stands out as far as one bin does at `bar`.
+def clear_windows(noisy: Floats, threshold: float) -> list[tuple[int, int]]:
+    """The start and stop of each run of bins that stands out as far as one bin does at `threshold`.
 
-    >>> clear_windows(np.array([0, 3, 3, 0, 0]), bar=4)
+    >>> clear_windows(np.array([0, 3, 3, 0, 0]), threshold=4)
     [(1, 3)]
     """
     below = np.r_[0, np.cumsum(noisy)]
     return [
         (int(start), int(start) + size)
         for size in WINDOWS
-        for start in np.flatnonzero(below[size:] - below[:-size] > bar * np.sqrt(size))
+        for start in np.flatnonzero(below[size:] - below[:-size] > threshold * np.sqrt(size))
     ]
 
 
@@ -66,9 +66,9 @@ class RangeSearch:
         self._bulk: Floats | None = None  # where most rows were first seen
         self._quartiles = np.full(3, np.nan)
 
-    def confirm(self, edges: Floats, noisy: Floats, bar: float) -> None:
-        """Move `low` and `high` as far as a histogram shows, in which one bin needs `bar`."""
-        for start, stop in clear_windows(noisy, bar):
+    def confirm(self, edges: Floats, noisy: Floats, threshold: float) -> None:
+        """Move `low` and `high` as far as a histogram shows, in which one bin needs `threshold`."""
+        for start, stop in clear_windows(noisy, threshold):
             self.low = min(self.low, edges[stop])
             self.high = max(self.high, edges[start])
 
@@ -82,7 +82,7 @@ class RangeSearch:
         self.confirm(grid, noisy, sigmas * sigma)
         self._unclear = noisy, sigma  # unless the grid changes below, the look is repeated
         if np.isinf(self.low):
-            self.grid = grid if clear_windows(noisy, FAINT * sigma) else grid[:0]
+            self.grid = grid if clear_windows(noisy, _REPEAT_SIGMAS * sigma) else grid[:0]
             return
         span = grids.occupied(noisy, sigma, first=first)
         grid, mass = _part(grid, noisy, span or clearest(noisy))
@@ -90,8 +90,8 @@ class RangeSearch:
         if span:
             self._unclear = None
             self.grid = grid[:0]
-            if grids.lumped(self.column, grid, mass, sigma, first=first):
-                closer = grids.refined(self.column, grid, mass, sigma)
+            if grids.needs_closer_look(self.column, grid, mass, sigma, first=first):
+                closer = grids.next_grid(self.column, grid, mass, sigma)
                 self.grid = np.union1d(closer, self.clip(grid[[0, -1]]))
 
     def _keep(self, edges: Floats, mass: Floats, sigma: float) -> None:
@@ -124,9 +124,9 @@ class RangeSearch:
         return column.snap(edges.clip(np.floor(low / grain) * grain, np.ceil(high / grain) * grain))
 
     def with_tails(self, tails: Floats, noisy: Floats, sigma: float, *, sigmas: float) -> Floats:
-        """The column's bins, with those of `grids.with_tails` in which rows seem to be."""
+        """The column's bins, with those of `grids.tail_grid` in which rows seem to be."""
         self.confirm(tails, noisy, sigmas * sigma)
         edges = self.column.edges()
         near = edges[[0, -1]] + NEAR * np.ptp(edges) * np.array([-1, 1])
-        wider = self.clip(grids.extended(edges, tails, noisy, sigma), near=near.tolist())
+        wider = self.clip(grids.occupied_tails(edges, tails, noisy, sigma), near=near.tolist())
         return np.unique([*wider[wider < edges[0]], *edges, *wider[wider > edges[-1]]])

@@ -8,7 +8,6 @@ from collections.abc import Callable, Mapping
 from functools import reduce
 from graphlib import CycleError, TopologicalSorter
 from itertools import compress
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -18,10 +17,13 @@ from lib.dp.checks import Floats
 from lib.errors import InputError
 from lib.runs.tables.names import column_named
 from lib.synth.tables.cells import LARGEST, Cells
-from lib.synth.tables.column import Column
+from lib.synth.tables.column import Column, Condition
 from lib.synth.tables.schema import Schema
 
 Table = Mapping[str, Cells]
+
+_MAX_REDRAWS = 100  # more: stricter rules can be met, and impossible ones take longer to refuse
+_REDRAW_ROWS = 2000, 20_000  # in a batch, at least and at most, unless more rows are wanted
 
 
 def in_order(schema: Schema) -> list[str]:
@@ -70,7 +72,7 @@ def prune(schema: Schema) -> None:
         column.never = [rule for rule in rules if all(rule.values())] or None
 
 
-def _possible(column: Column, condition: Any) -> Any:
+def _possible(column: Column, condition: Condition) -> Condition:
     """The part of a rule's condition that a cell of `column` could meet."""
     if column.kind == "drop":
         return []
@@ -83,14 +85,16 @@ def _possible(column: Column, condition: Any) -> Any:
     return list(compress(condition, cells.position([*column.texts, ""])[cells.index] >= 0))
 
 
-def _range(kind: str | None, condition: dict[str, Any]) -> tuple[float, float] | None:
+def _range(kind: str | None, condition: dict[str, str]) -> tuple[float, float] | None:
     try:
-        return Column(kind="date" if kind == "date" else "float", **condition).limits
+        return Column.model_validate(
+            {"kind": "date" if kind == "date" else "float"} | condition
+        ).limits
     except ValueError:
         return None
 
 
-def _meets(column: Column, cells: Cells, condition: Any) -> NDArray[np.bool_]:
+def _meets(column: Column, cells: Cells, condition: Condition) -> NDArray[np.bool_]:
     reader = Column(kind="float") if column.kind == "category" else column
     numbers = reader.read(cells.texts)
     if isinstance(condition, dict):
@@ -172,11 +176,11 @@ def draw(
     kept = {name: column for name, column in schema.items() if column.kind != "drop"}
     parts = [_decode(kept, sample(n_rows, rng), rng)]
     while (left := n_rows - sum(map(len, parts))) > 0:
-        if len(parts) > 100:
+        if len(parts) > _MAX_REDRAWS:
             raise InputError(
                 "The schema's never and relative_to rule out nearly every row that the generator "
                 "draws. Loosen them in its generator.json, which costs no privacy."
             )
-        size = min(max(4 * left, 2000) * len(parts), max(n_rows, 20_000))
+        size = min(max(4 * left, _REDRAW_ROWS[0]) * len(parts), max(n_rows, _REDRAW_ROWS[1]))
         parts.append(_decode(kept, sample(size, rng), rng)[:left])
     return pd.concat(parts, ignore_index=True)

@@ -21,8 +21,11 @@ from lib.synth.tables.cells import Cells
 UNIT = 1000  # a row's weight. It is large so that its parts can be whole numbers
 
 
-class Tally(NamedTuple):
-    """A histogram of `size` bins. Row i counts for bin `labels[rows[i]]`, or for none at -1."""
+class ColumnTally(NamedTuple):
+    """A histogram of `size` bins. Row i counts for bin `labels[rows[i]]`, or for none at -1.
+
+    When a row shares out its weight, this histogram counts as `emphasis` others.
+    """
 
     labels: NDArray
     rows: NDArray
@@ -30,11 +33,12 @@ class Tally(NamedTuple):
     emphasis: int = 1
 
 
-def weighted_counts(tallies: Collection[Tally]) -> list[NDArray[np.int64]]:
+def weighted_counts(tallies: Collection[ColumnTally]) -> list[NDArray[np.int64]]:
     """The histograms, to which each row adds at most `UNIT` in Euclidean norm (`lem-weights`).
 
     >>> rows = np.arange(2)
-    >>> weighted_counts([Tally(np.array([0, 1]), rows, 2), Tally(np.array([0, -1]), rows, 1)])
+    >>> both, first = np.array([0, 1]), np.array([0, -1])
+    >>> weighted_counts([ColumnTally(both, rows, 2), ColumnTally(first, rows, 1)])
     [array([ 707, 1000]), array([707])]
     """
     load = sum(tally.emphasis * (tally.labels >= 0)[tally.rows] for tally in tallies)
@@ -64,9 +68,9 @@ class Pooled(NamedTuple):
     (1000, 141, 2)
     """
 
-    total: float = 0.0
-    trust: float = 0.0
-    variance: float = 0.0
+    total: float = 0.0  # of each round's noisy weight times its trust
+    trust: float = 0.0  # a round's is what a row gave, over the noise's variance
+    variance: float = 0.0  # of the noise in `total`
 
     def add(self, weight: float, *, sigma: float, per_row: float) -> "Pooled":
         """With one more round, in which a row gave about `per_row`. That guess must be public."""
@@ -93,7 +97,7 @@ class Pooled(NamedTuple):
 def pooled_threshold(
     *, sigma: float, delta: float, columns: int, rows_per_person: int, skip: int
 ) -> int:
-    """The bar for a mean of noisy weights, whose noise has scale `sigma` (`thm-thresholding`)."""
+    """The threshold for a mean of weights whose noise has scale `sigma` (`thm-thresholding`)."""
     most = (skip + rows_per_person) * UNIT + 1  # the 1 is for taking a mean (`lem-pooling`)
     return threshold(sigma=sigma, delta=delta, new_keys=rows_per_person * columns, most=most)
 
@@ -166,7 +170,7 @@ class CommonValues:
             cells = search.cells
             counted = cells.position([*search.known, ""]) < 0
             labels = np.where(counted, np.arange(len(counted)), -1)
-            tallies.append(Tally(labels, cells.index, len(labels), search.emphasis))
+            tallies.append(ColumnTally(labels, cells.index, len(labels), search.emphasis))
         keys, weights = [], []
         for name, tally, counts in zip(columns, tallies, weighted_counts(tallies), strict=True):
             texts = columns[name].cells.texts

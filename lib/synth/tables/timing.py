@@ -8,9 +8,17 @@ from numpy.typing import NDArray
 
 from lib.dp.checks import Floats
 from lib.synth.tables.schema import Schema
-from lib.synth.tables.tallies import Tally
+from lib.synth.tables.tallies import ColumnTally
 
 MOST_DATES = 8  # only the first so many date columns are compared
+# In sigmas of the noise. Lower values find the patterns of smaller tables, and more false ones.
+_PRESENT_SIGMAS = 3  # below this, no row is taken to be of a kind
+_ORDERED_SIGMAS, _ORDERED_OR_TIED_SIGMAS = 5, 8  # for the rows that show an order
+_UNEVEN_SIGMAS, _PROFILE_SIGMAS = 1.7, 8  # for the spread of the hours' counts, and for their sum
+_OPEN_SIGMAS = 2  # for one hour's count
+_CLEAR_SHARE = 0.6  # of the rows must be in hours that pass that
+_NARROWER = 3  # the factor by which a later date's range is far narrower
+
 Pair = tuple[str, str]
 
 
@@ -27,10 +35,10 @@ def overlapping(schema: Schema) -> list[Pair]:
     return [(a, b) for a, b in pairs if spans[a][0] < spans[b][1] and spans[b][0] < spans[a][1]]
 
 
-def order_tally(first: Floats, second: Floats) -> Tally:
+def order_tally(first: Floats, second: Floats) -> ColumnTally:
     """Each row counts for: first is earlier, second is earlier, a tie, only first, only second."""
     cases = [first < second, second < first, first == second, ~np.isnan(first), ~np.isnan(second)]
-    return Tally(np.select(cases, range(5), -1), np.arange(len(first)), 5)
+    return ColumnTally(np.select(cases, range(5), -1), np.arange(len(first)), 5)
 
 
 def followers(
@@ -43,12 +51,14 @@ def followers(
     orders = []
     for (a, b), (counts, sigma) in answers.items():
         wrong, right = sorted(counts[:2])
-        if wrong < 3 * sigma and right > 5 * sigma and right + counts[2] > 8 * sigma:
-            alone = {a: counts[3] > 3 * sigma, b: counts[4] > 3 * sigma}
+        tied, only_a, only_b = counts[2:]
+        shown = right > _ORDERED_SIGMAS * sigma and right + tied > _ORDERED_OR_TIED_SIGMAS * sigma
+        if shown and wrong < _PRESENT_SIGMAS * sigma:
+            alone = {a: only_a > _PRESENT_SIGMAS * sigma, b: only_b > _PRESENT_SIGMAS * sigma}
             orders.append((a, b, alone) if counts[0] > counts[1] else (b, a, alone))
     rank = {name: sum(late == name for _, late, _ in orders) for name in schema}
     for early, late, alone in sorted(orders, key=lambda order: rank[order[1]] - rank[order[0]]):
-        narrow = 3 * np.ptp(_span(schema, late)) < np.ptp(_span(schema, early))
+        narrow = _NARROWER * np.ptp(_span(schema, late)) < np.ptp(_span(schema, early))
         if not alone[early] and (narrow or alone[late]):  # a base must be there when it is needed
             yield early, late, False
         elif not alone[late]:
@@ -57,9 +67,11 @@ def followers(
 
 def profile(counts: NDArray, sigma: float) -> list[float] | None:
     """Percentages by hour or by weekday, if they are uneven and stand out from the noise."""
-    low = counts < 2 * sigma
-    if counts.std() < 1.7 * sigma or counts[~low].sum() < max(0.6 * counts.sum(), 8 * sigma):
+    low = counts < _OPEN_SIGMAS * sigma
+    needed = max(_CLEAR_SHARE * counts.sum(), _PROFILE_SIGMAS * sigma)
+    if counts.std() < _UNEVEN_SIGMAS * sigma or counts[~low].sum() < needed:
         return None
-    quiet = counts[low].sum() > 2 * sigma * np.sqrt(low.sum())  # and not closed
+    # The low hours get their mean if together they stand out, and otherwise no rows.
+    quiet = counts[low].sum() > _OPEN_SIGMAS * sigma * np.sqrt(low.sum())
     shares = np.where(low, counts[low].mean() if quiet else 0, counts)
     return np.round(100 * shares / shares.sum(), 1).tolist()

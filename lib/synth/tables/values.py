@@ -16,14 +16,14 @@ import pyarrow as pa
 from lib.synth.curator import Curator
 from lib.synth.tables import allowance
 from lib.synth.tables.cells import Cells
-from lib.synth.tables.column import FEW, MAX_VALUES, Column
+from lib.synth.tables.column import MAX_BINS, MAX_VALUES, Column
 from lib.synth.tables.schema import Schema
 from lib.synth.tables.tallies import (
     UNIT,
+    ColumnTally,
     CommonValues,
     Pooled,
     Search,
-    Tally,
     pooled_threshold,
     weighted_counts,
 )
@@ -34,19 +34,21 @@ SMALL = 20  # the whole numbers from 0 to this are public candidates
 # round has less of delta and of the allowance for false discoveries.
 _EXPLAINED = (0.1, 0.1, 0.6, 0.97, 1)
 ROUNDS = len(_EXPLAINED)
-RECOUNT = (
-    0.25  # of that budget, on top, for one flag. Larger: rarer flags stay, and the fit has less
-)
-FAINT = 1.5  # the sigmas at which a flag is counted again. Lower: that is paid for more often
+RECOUNT = 0.25  # of that budget, on top, to count a flag again. Larger: rarer flags stay
+RECOUNT_SIGMAS = 1.5  # at which a flag is counted again. Lower: that is paid for more often
 EMPHASIS = 4  # the target counts as this many columns
 # About how many values that only one person has a run may publish, on average. Smaller: in a
 # table of millions, a category needs more rows.
 EXPOSURE = 0.0009
+_ROWS_A_SKIP = 5000  # see `_skip`. Smaller: a large table is faster, and a category needs more rows
+_DISCRETE_SHARE = 0.6  # if the found values cover more of the rows, they may all be codes
+_POINT_MASS = 0.04  # otherwise a number is listed only if more of the rows have it
 
 Key = tuple[str, str]  # a column and a text
 Shares = dict[str, dict[str, float]]  # of each column's rows, for each text that was found
 T = TypeVar("T")
 
+# Words that come in families: one of a family makes the others likely. A flag is a family of two.
 _FLAGS = ["no yes", "false true", "n y", "female male", "f m"]
 _MONTHS = "january february march april may june july august september october november december"
 _DAYS = "monday tuesday wednesday thursday friday saturday sunday"
@@ -56,7 +58,7 @@ _FAMILIES = [
     for case in (str.lower, str.title, str.upper)
 ]
 # A candidate's part of the allowance for false discoveries goes by these odds. A larger part is a
-# lower bar for it, and a higher one for the others.
+# lower threshold for it, and a higher one for the others.
 _POSSIBLE, _NEXT, _LIKELY = 1, 10, 100
 
 
@@ -97,11 +99,11 @@ def candidates(column: Column, known: Collection[str], *, small: bool) -> dict[s
 
 
 def _stands_out(pooled: Pooled, sigmas: float) -> bool:
-    """Whether a candidate does so, from noise that is taken to be at least one row."""
+    """Whether a candidate's weight is `sigmas` above the noise, which counts as a row at least."""
     return pooled.mean > sigmas * max(pooled.sigma, UNIT)
 
 
-def _bars(odds: Mapping[Key, int], *, part: float) -> dict[Key, float]:
+def _thresholds(odds: Mapping[Key, int], *, part: float) -> dict[Key, float]:
     """The sigmas that each candidate needs, where all have a `part` of the values' allowance."""
     tests = sum(odds.values()) / part
     return {key: allowance.sigmas("values", tests / odds[key]) for key in odds}
@@ -111,7 +113,9 @@ def _recount(
     faint: Mapping[Key, Pooled], table: Mapping[str, Cells], curator: Curator, *, rho: float
 ) -> dict[Key, Pooled]:
     """A few candidates, measured once more. No other cell is counted, so each weighs more."""
-    tallies = [Tally(table[name].position([text]), table[name].index, 1) for name, text in faint]
+    tallies = [
+        ColumnTally(table[name].position([text]), table[name].index, 1) for name, text in faint
+    ]
     counts = np.concatenate(weighted_counts(tallies))
     noisy, sigma = curator.measure("rare flags", counts, rho=rho, sensitivity=UNIT)
     return {
@@ -124,14 +128,14 @@ def rows_needed(
     rounds: Pooled, delta: float, columns: int, rows_per_person: int, *, n: float
 ) -> int:
     """About how many rows a text needs after `rounds`, in a search whose delta is `delta`."""
-    bar = pooled_threshold(
+    threshold = pooled_threshold(
         sigma=rounds.sigma,
         delta=delta / ROUNDS,
         columns=columns,
         rows_per_person=rows_per_person,
         skip=_skip(n, columns),
     )
-    return round(bar / rounds.per_row)
+    return round(threshold / rounds.per_row)
 
 
 def _flat(columns: Mapping[str, Mapping[str, T]]) -> dict[Key, T]:
@@ -145,7 +149,8 @@ def _cell_weights(shares: Shares, emphases: Mapping[str, int]) -> dict[str, floa
 
 
 def _skip(n: float, columns: int) -> int:
-    return math.ceil(n // 5000 / math.sqrt(columns))
+    """A text with at most this many rows is too rare to be worth drawing noise for."""
+    return math.ceil(n // _ROWS_A_SKIP / math.sqrt(columns))
 
 
 def search(
@@ -169,15 +174,15 @@ def search(
     common = CommonValues(curator, skip=_skip(n, len(columns)))
     typical = Pooled()
 
-    def keep(found: Mapping[Key, Pooled], bars: Mapping[Key, float]) -> None:
+    def keep(found: Mapping[Key, Pooled], thresholds: Mapping[Key, float]) -> None:
         for (name, text), pooled in found.items():
-            if (name, text) not in bars or _stands_out(pooled, bars[name, text]):
+            if (name, text) not in thresholds or _stands_out(pooled, thresholds[name, text]):
                 shares[name][text] = pooled.mean / pooled.per_row / n
 
     for number, enough in enumerate(_EXPLAINED, 1):
         emphases = {name: EMPHASIS if name == target else 1 for name in asked}
         if number > ROUNDS / 2 and target in coded and len(shares[target]) < 2:
-            emphases[target] = max(EMPHASIS, 3 * len(asked))  # its last chances
+            emphases[target] = max(EMPHASIS, 3 * len(asked))  # a target needs two values
         odds = {k: candidates(columns[k], list(shares[k]), small=k in small) for k in asked}
         per_row = _cell_weights(shares, emphases)
         searches = {
@@ -185,7 +190,7 @@ def search(
         }
         answer = common.ask(searches, rho=rho / ROUNDS, delta=delta / ROUNDS)
         found = _flat(answer)
-        keep(found, _bars(_flat(odds), part=0.5 / ROUNDS))
+        keep(found, _thresholds(_flat(odds), part=0.5 / ROUNDS))
         sigma = curator.sigma(rho=rho / ROUNDS, sensitivity=UNIT)
         typical = typical.add(0, sigma=sigma, per_row=statistics.median(per_row.values()))
         needed = rows_needed(typical, delta, len(columns), curator.rows_per_person, n=n)
@@ -196,11 +201,15 @@ def search(
             break
     # A column with one value is useless. So if its second seems to be there, count that again.
     seconds = {k: n for k, n in _flat(odds).items() if n == _LIKELY and len(shares[k[0]]) == 1}
-    bars = _bars(seconds, part=0.5)
-    faint = {k: found[k] for k in bars if k[1] not in shares[k[0]] and _stands_out(found[k], FAINT)}
+    thresholds = _thresholds(seconds, part=0.5)
+    faint = {
+        k: found[k]
+        for k in thresholds
+        if k[1] not in shares[k[0]] and _stands_out(found[k], RECOUNT_SIGMAS)
+    }
     if faint:
         cost = min(rho * RECOUNT * math.sqrt(len(faint)), curator.ledger.rho_left / 4)
-        keep(_recount(faint, table, curator, rho=cost), bars)
+        keep(_recount(faint, table, curator, rho=cost), thresholds)
     return shares, needed
 
 
@@ -212,10 +221,10 @@ def worth_listing(column: Column, shares: Mapping[str, float]) -> list[str]:
     numbers = column.quantity(pa.array(texts, pa.string()))
     points, first = np.unique(numbers, return_index=True, equal_nan=False)
     points = points[~np.isnan(points)]
-    scattered = len(points) > FEW and np.ptp(points) > 4 * len(points) * column.step
-    discrete = sum(shares.values()) > 0.6 and (len(points) <= FEW or scattered)
+    scattered = len(points) > MAX_BINS and np.ptp(points) > 4 * len(points) * column.step
+    discrete = sum(shares.values()) > _DISCRETE_SHARE and (len(points) <= MAX_BINS or scattered)
     low, high = column.limits
-    wanted = discrete | np.isnan(numbers) | (np.array(list(shares.values())) > 0.04)
+    wanted = discrete | np.isnan(numbers) | (np.array(list(shares.values())) > _POINT_MASS)
     wanted &= ~(numbers < low) & ~(numbers > high)
     wanted &= np.isin(np.arange(len(texts)), first)  # 1.0 is 1
-    return texts[wanted][: MAX_VALUES - 2 * FEW].tolist()
+    return texts[wanted][: MAX_VALUES - 2 * MAX_BINS].tolist()

@@ -325,7 +325,7 @@ def test_the_outlook_is_near_what_a_run_finds():
     expected = outlook(schema, rows=3000, epsilon=1, delta=1e-6)
     discovery = Discovery(cells, schema, asker)
     found = discovery.run(3000)
-    assert expected.least_count == pytest.approx(discovery.bar, rel=0.3)
+    assert expected.least_count == pytest.approx(discovery.least_count, rel=0.3)
     assert expected.share == pytest.approx(asker.ledger.rho_spent / asker.ledger.rho, abs=0.05)
     assert outlook(found, rows=3000, epsilon=1, delta=1e-6)[:3] == (0, 0, 0)
     wide = outlook({str(j): Column() for j in range(80)}, rows=176, epsilon=1, delta=1e-6)

@@ -10,10 +10,10 @@ from lib.synth.curator import Curator
 from lib.synth.tables.cells import Cells
 from lib.synth.tables.tallies import (
     UNIT,
+    ColumnTally,
     CommonValues,
     Pooled,
     Search,
-    Tally,
     pooled_threshold,
     threshold,
     weighted_counts,
@@ -26,7 +26,9 @@ def test_the_counts_are_a_sum_over_rows_and_each_row_uses_its_unit_and_no_more(c
     labels, emphases = rng.integers(-1, 3, (columns, 30)), rng.choice([1, 4], columns).tolist()
 
     def counts(rows):
-        tallies = [Tally(a, np.array(rows), 3, e) for a, e in zip(labels, emphases, strict=True)]
+        tallies = [
+            ColumnTally(a, np.array(rows), 3, e) for a, e in zip(labels, emphases, strict=True)
+        ]
         return np.concatenate(weighted_counts(tallies))
 
     alone = np.array([counts([row]) for row in range(30)])
