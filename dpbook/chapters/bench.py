@@ -11,7 +11,7 @@ import pandas as pd
 from dpbook.chapters.contenders import Contender, make_contender
 from dpbook.chapters.text_jobs import digested_reviews
 from dpbook.jobs.text.corpus import BUILT_IN
-from lib.runs.cache import cached_frame
+from lib.runs.cache import cached_frame, source_hash
 from lib.text.lexicon.partition import build_classes
 from lib.text.lexicon.sources import load_synonyms
 from lib.text.models.labels import sorted_labels
@@ -55,6 +55,7 @@ def by_block(name: str, key: Any, texts: pd.DataFrame, each: Callable[..., Any])
         rows = block[["text", "label"]].itertuples()
         return pd.DataFrame([{"row": row[0]} | line for row in rows for line in each(*row)])
 
+    key = [key, source_hash(each)]
     blocks = (texts.iloc[start : start + BLOCK] for start in range(0, len(texts), BLOCK))
     frames = [
         cached_frame(name, [key, block.reset_index()], partial(compute, block)) for block in blocks

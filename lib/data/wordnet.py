@@ -1,4 +1,8 @@
-"""The embedded WordNet 3.0: a word's senses, as nltk's reader finds them, with no wait for it."""
+"""The embedded WordNet 3.0: the lemmas of a word's senses.
+
+nltk's reader finds the same ones, as a test checks. It takes ten times as long to start (2.5 s)
+and 140 MB more, which every process that meets a rare word would pay.
+"""
 
 import zipfile
 from functools import cache
@@ -17,6 +21,8 @@ _RULES = {
 
 
 class _Part(NamedTuple):
+    """WordNet's files for one part of speech."""
+
     #: Each lemma's line of the index, which ends in the offsets of its senses in `data`.
     lines: dict[str, str]
     data: bytes
@@ -52,6 +58,7 @@ def lemmas(word: str, parts: str = "nvar") -> set[str]:
     for index, data, irregular, rules in map(_part, parts):
         regular = [word.removesuffix(old) + new for old, new in rules if word.endswith(old)]
         for form in filter(index.__contains__, [word, *irregular.get(word, regular)]):
+            # An entry's third field counts its senses. A sense's fourth counts its lemmas, in hex.
             entry = index[form].split()
             for offset in map(int, entry[-int(entry[2]) :]):
                 sense = data[offset : data.index(b"|", offset)].decode().split()

@@ -1,4 +1,4 @@
-"""Slow results kept on disk under a key made of data, parameters and code.
+"""Slow results kept on disk under a key made of data, parameters and source code.
 
 The cache is `DPBOOK_CACHE`, by default the user's cache folder. It is always safe to delete.
 """
@@ -7,19 +7,26 @@ import hashlib
 import json
 import os
 import shutil
+import sys
+import uuid
 from collections.abc import Callable
+from functools import cache, partial
+from itertools import groupby
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from filelock import FileLock
 from platformdirs import user_cache_path
 
-from lib.runs.code import code_key
+#: The folder that holds the packages `lib` and `dpbook`.
+_ROOT = Path(__file__).parents[2]
+#: Stands for source that cannot be read, so that no other process reuses what it computed.
+_THIS_PROCESS = uuid.uuid4().hex
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: object) -> object:
+    """What stands for `value` in JSON."""
     if isinstance(value, pd.DataFrame):
         return value.to_csv(index=False)
     if isinstance(value, np.ndarray):
@@ -34,7 +41,7 @@ def _plain(value: Any) -> Any:
     raise TypeError(f"a {type(value).__name__} cannot be part of a key")
 
 
-def digest(*parts: Any) -> str:
+def digest(*parts: object) -> str:
     """A short hash of JSON values, arrays, frames and files.
 
     >>> digest({"a": 1, "b": 2}) == digest({"b": 2, "a": 1}) != digest({"a": 2, "b": 1})
@@ -44,25 +51,61 @@ def digest(*parts: Any) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
-def cached_folder(name: str, key: Any, build: Callable[[Path], object]) -> Path:
+@cache
+def _package_hash(package: str) -> str:
+    return digest(sorted((_ROOT / package).rglob("*.py")))
+
+
+def _module_source(name: str) -> object:
+    """A module's file or, for a notebook, every cell that has been run so far, in order."""
+    names = getattr(sys.modules.get(name), "__dict__", {})
+    if "_ih" in names:  # IPython's history of inputs
+        return [cell for cell, _ in groupby(names["_ih"])]  # running a cell again adds nothing
+    file = Path(names.get("__file__") or "")
+    return file if file.is_file() else _THIS_PROCESS
+
+
+def source_hash(code: Callable[..., object]) -> str:
+    """A hash of the source that a function or a class may run.
+
+    For one of `lib`, that is all of `lib`. For one of `dpbook`, it is both packages. So two
+    notebooks that call the same function share its results. For any other, it is both packages
+    and the file or notebook that defines it.
+    """
+    while isinstance(code, partial):
+        code = code.func
+    module = getattr(code, "__module__", None) or ""
+    package = module.partition(".")[0]
+    if package == "lib":
+        return _package_hash("lib")
+    own = None if package == "dpbook" else _module_source(module)
+    return digest(_package_hash("lib"), _package_hash("dpbook"), own)
+
+
+def cached_folder(name: str, key: object, build: Callable[[Path], object]) -> Path:
     """The folder that `build` filled for this `key`. One process builds it while others wait.
 
-    `key` holds the data and the parameters. The code that `build` can reach is added here.
+    `key` holds the data and the parameters, and the `source_hash` of any function or class that
+    `build` was handed by its caller. That of `build` itself is added here.
     """
     root = Path(os.environ.get("DPBOOK_CACHE") or user_cache_path("dpbook") / "cache")
-    folder = root / f"{name}-{digest(key, code_key(build))}"
+    folder = root / f"{name}-{digest(key, source_hash(build))}"
     root.mkdir(parents=True, exist_ok=True)
     with FileLock(f"{folder}.lock"):
         if not folder.is_dir():
-            partial = Path(f"{folder}.partial")
-            shutil.rmtree(partial, ignore_errors=True)
-            partial.mkdir(mode=0o700)  # a model keeps the words of its training texts
-            build(partial)
-            partial.rename(folder)
+            unfinished = Path(f"{folder}.partial")
+            shutil.rmtree(unfinished, ignore_errors=True)
+            unfinished.mkdir(mode=0o700)  # a model keeps the words of its training texts
+            build(unfinished)
+            unfinished.rename(folder)
     return folder
 
 
-def cached_frame(name: str, key: Any, compute: Callable[[], pd.DataFrame]) -> pd.DataFrame:
+def cached_frame(name: str, key: object, compute: Callable[[], pd.DataFrame]) -> pd.DataFrame:
     """The frame that `compute` gave for this `key`. Cache each step and a killed sweep resumes."""
-    folder = cached_folder(name, key, lambda folder: compute().to_parquet(folder / "frame.parquet"))
+
+    def build(folder: Path) -> None:
+        compute().to_parquet(folder / "frame.parquet")
+
+    folder = cached_folder(name, [key, source_hash(compute)], build)
     return pd.read_parquet(folder / "frame.parquet")

@@ -3,15 +3,17 @@
 from collections.abc import Iterable, Mapping
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Literal
 
 from lib.data import load_glove
 from lib.data.sources import EMBEDDED
 from lib.data.wordnet import lemmas, stop_words
 from lib.errors import InputError
-from lib.runs.cache import cached_folder, digest
+from lib.runs.cache import cached_folder, digest, source_hash
 from lib.runs.files import read_json, write_json
 from lib.text.words import fold, is_word
+
+Links = Mapping[str, Iterable[str]]
 
 
 class SynonymTable:
@@ -25,7 +27,7 @@ class SynonymTable:
     (('fine',), (), [('good', 'not bad')])
     """
 
-    def __init__(self, links: Mapping[str, Iterable[str]]) -> None:
+    def __init__(self, links: Links) -> None:
         found: dict[str, set[str]] = {}
         self.left_out: list[tuple[str, str]] = []
         for entry, substitutes in links.items():
@@ -65,6 +67,7 @@ def wordnet_synonyms(word: str) -> tuple[str, ...]:
 
 
 def _write_wordnet(folder: Path) -> None:
+    """Store the synonyms `found` for each word of GloVe, and the `links` among those words."""
     found = {word: wordnet_synonyms(word) for word in load_glove("quick")[0] if is_word(word)}
     known = found.keys() - _never_swapped()
     links = {word: [other for other in found[word] if other in known] for word in sorted(known)}
@@ -99,9 +102,14 @@ class WordNetTable(SynonymTable):
         return read_json(self._folder / "fingerprint.json")
 
 
-def table_as_json(table: SynonymTable) -> Any:
+def table_key(table: SynonymTable) -> list[str]:
+    """What identifies a table in the cache. A subclass may answer otherwise than its links say."""
+    return [table.fingerprint(), source_hash(type(table))]
+
+
+def table_as_json(table: SynonymTable) -> str | Links:
     return "wordnet" if isinstance(table, WordNetTable) else table.links()
 
 
-def table_from_json(content: Any) -> SynonymTable:
+def table_from_json(content: Literal["wordnet"] | Links) -> SynonymTable:
     return WordNetTable() if content == "wordnet" else SynonymTable(content)

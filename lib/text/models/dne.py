@@ -21,7 +21,7 @@ from lib.text.models.base import (
 from lib.text.models.training import Loss, Objective, train
 from lib.text.smoothing import SEARCH_DRAWS, Seed
 from lib.text.swaps import SwapFinder, Swaps
-from lib.text.synonyms import SynonymTable
+from lib.text.synonyms import SynonymTable, table_key
 from lib.text.words import Text
 
 #: The Dirichlet concentration of a word two links away. That of a word and its synonyms is 1.
@@ -175,7 +175,7 @@ def train_dne(
         kind,
         texts,
         labels,
-        Objective("Dirichlet epochs", make, [table.fingerprint()]),
+        Objective("Dirichlet epochs", make, table_key(table)),
         clean_epochs=clean_epochs,
         noisy_epochs=noisy_epochs,
         window=window,

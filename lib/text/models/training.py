@@ -12,7 +12,7 @@ from torch.nn.functional import cross_entropy
 
 from lib.data import load_glove
 from lib.errors import InputError, require_count
-from lib.runs.cache import cached_folder
+from lib.runs.cache import cached_folder, source_hash
 from lib.text.models.base import Ids, WordClassifier, pad
 from lib.text.models.bow import BagOfWordsClassifier
 from lib.text.models.cnn import CNNClassifier
@@ -20,7 +20,7 @@ from lib.text.models.descent import batches_by_length, descend, seeded
 from lib.text.models.labels import sorted_labels, training_labels
 from lib.text.models.lstm import LSTMClassifier
 from lib.text.smoothing import Sampler
-from lib.text.synonyms import SynonymTable
+from lib.text.synonyms import SynonymTable, table_key
 from lib.text.words import Text
 
 KINDS = {cls.kind: cls for cls in (LSTMClassifier, CNNClassifier, BagOfWordsClassifier)}
@@ -64,7 +64,8 @@ def _noisy_objective(noise: TrainingNoise) -> Objective:
 
         return loss
 
-    return Objective("Noisy epochs", make, [type(noise).__name__, noise.fingerprint()])
+    key = [type(noise).__name__, source_hash(type(noise)), noise.fingerprint()]
+    return Objective("Noisy epochs", make, key)
 
 
 def _fit(
@@ -143,7 +144,7 @@ def train(
         return cached_folder(kind, [key, objective.key, epochs], build)
 
     vectors = None if kind == "bow" else load_glove(profile)
-    key = [strings, names, vectors, table and table.fingerprint(), window, seed]
+    key = [strings, names, vectors, table and table_key(table), window, seed]
     folder = stage(key, None, Objective("Clean epochs", _clean_loss), clean)
     if defended and noisy:
         folder = stage([folder.name, defended.title], folder, defended, noisy)
