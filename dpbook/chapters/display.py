@@ -6,7 +6,6 @@ import io
 import re
 from collections.abc import Callable, Mapping, Sequence
 from html import escape
-from typing import Any
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -55,7 +54,7 @@ def say(markdown: str) -> None:
     display(Markdown(markdown))
 
 
-def show_source(thing: Any) -> None:
+def show_source(thing: Callable[..., object]) -> None:
     """Show the source of a function, method or class, so that a formula is typed only once."""
     lines = inspect.getsource(thing).splitlines()
     indent = len(lines[0]) - len(lines[0].lstrip())
@@ -89,7 +88,7 @@ def show_figure(figure: Figure, caption: str) -> None:
 
 
 def show_slider(
-    draw: Callable[[Axes, Any], str],
+    draw: Callable[[Axes, float], str],
     caption: str,
     *,
     label: str,

@@ -3,9 +3,8 @@
 import os
 import platform
 import subprocess
-from collections.abc import Mapping
+from collections.abc import Mapping, Sized
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
@@ -39,7 +38,7 @@ def _hardware() -> str:
 
 
 def write_result(
-    name: str, table: pd.DataFrame, *, parameters: Mapping[str, Any], data: Mapping[str, Any]
+    name: str, table: pd.DataFrame, *, parameters: Mapping[str, object], data: Mapping[str, Sized]
 ) -> None:
     """Record `table`. `parameters` holds the seed; `data` names each frame or array used."""
     about = {

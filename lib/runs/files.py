@@ -28,7 +28,9 @@ def write_text(path: Path, text: str, *, public: bool = False) -> None:
     write_bytes(path, text.encode(), public=public)
 
 
-def write_json(path: Path, content: Any, *, indent: int | None = 1, public: bool = False) -> None:
+def write_json(
+    path: Path, content: object, *, indent: int | None = 1, public: bool = False
+) -> None:
     text = json.dumps(content, indent=indent, ensure_ascii=False, allow_nan=False)
     write_text(path, text + "\n", public=public)
 

@@ -24,7 +24,7 @@ class Format(NamedTuple):
     public: bool = False
 
     def write(
-        self, path: str | Path, content: Mapping[str, Any], *, indent: int | None = 1
+        self, path: str | Path, content: Mapping[str, object], *, indent: int | None = 1
     ) -> None:
         stamp = {"format": self.name, "format_version": self.version}
         write_json(Path(path), stamp | dict(content), indent=indent, public=self.public)

@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, Protocol, runtime_checkable
+from typing import TYPE_CHECKING, Protocol, cast, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,36 +15,50 @@ from lib.text.outputs import (
     answers_in,
     implied_classes,
     is_pipeline,
+    model_name,
     own_classes,
     pipeline_answers,
 )
 from lib.text.words import Copies
 
+if TYPE_CHECKING:
+    from sklearn.base import BaseEstimator
+
 Scores = NDArray[np.float64]
-Model = Callable[[list[str]], Any]
+#: What a model returns is its own affair: `scores` checks it, and turns it into `Scores`.
+Model = Callable[[list[str]], object]
 
 
 @runtime_checkable
 class ReadsCopies(Protocol):
     """A model that scores `Copies` as it would their strings, without building the strings."""
 
-    def score_copies(self, copies: Copies) -> Any: ...
+    def score_copies(self, copies: Copies) -> Scores: ...
 
 
-def as_function(model: Any) -> Any:
-    """The scores of a scikit-learn classifier or a pipeline as a function. Anything else stays."""
+def as_function(model: object) -> Model:
+    """The scores of a scikit-learn classifier or a pipeline as a function.
+
+    Anything else is returned as it is, so a caller that doubts it should check that it is callable.
+    """
     if is_pipeline(model):
         return partial(pipeline_answers, model)
     if callable(model) or not hasattr(model, "fit"):
-        return model
-    if hasattr(model, "predict_proba") or not hasattr(model, "decision_function"):
-        return getattr(model, "predict_proba", getattr(model, "predict", None))
+        return cast(Model, model)
+    if hasattr(model, "predict_proba"):
+        return model.predict_proba
+    if hasattr(model, "decision_function"):
+        return _decision_scores(model)
+    return cast(Model, getattr(model, "predict", None))
 
-    if any(k.endswith("function_shape") and v == "ovo" for k, v in model.get_params().items()):
+
+def _decision_scores(estimator: "BaseEstimator") -> Model:
+    """For a classifier with no probabilities, such as an SVM: the softmax of its margins."""
+    if any(k.endswith("function_shape") and v == "ovo" for k, v in estimator.get_params().items()):
         raise InputError("This classifier scores pairs of classes. Set its shape to 'ovr'.")
 
-    def margins(texts: list[str]) -> Any:
-        found = model.decision_function(texts)
+    def margins(texts: list[str]) -> Scores:
+        found = estimator.decision_function(texts)
         return softmax(found if found.ndim == 2 else np.outer(found, [0, 1]), axis=1)
 
     return margins
@@ -55,6 +69,7 @@ def scores(model: Model, texts: list[str] | Copies, classes: Sequence[str] = ())
 
     A model may return labels instead. Their columns follow its own classes, or else `classes`.
     """
+    output: object
     if isinstance(texts, Copies) and isinstance(model, ReadsCopies):
         output = model.score_copies(texts)
     else:
@@ -62,12 +77,18 @@ def scores(model: Model, texts: list[str] | Copies, classes: Sequence[str] = ())
     # A model that returns a tensor has imported torch itself.
     if "torch" in sys.modules and isinstance(output, sys.modules["torch"].Tensor):
         output = output.detach().cpu().double()
-    name = getattr(model, "__name__", type(model).__name__)
+    name = model_name(model)
     if (answers := answers_in(output)) and len(answers) == len(texts):
         known = own_classes(model) or classes or implied_classes(model, answers, name)
         return answer_rows(answers, known, name)
+    return _numeric_scores(model, output, len(texts))
+
+
+def _numeric_scores(model: Model, output: object, n_texts: int) -> Scores:
+    """The probabilities in an `output` that holds no labels, and so must be an array."""
+    name = model_name(model)
     wanted = (
-        f"a label for each text, or a ({len(texts)}, classes) array of scores with at least 2 "
+        f"a label for each text, or a ({n_texts}, classes) array of scores with at least 2 "
         "classes, such as [1 - p, p]"
     )
     try:
@@ -76,8 +97,9 @@ def scores(model: Model, texts: list[str] | Copies, classes: Sequence[str] = ())
         raise InputError(
             f"The model {name} must return {wanted}; it gave no such numbers."
         ) from None
-    if rows.ndim != 2 or len(rows) != len(texts) or rows.shape[1] < 2:
+    if rows.ndim != 2 or len(rows) != n_texts or rows.shape[1] < 2:
         raise InputError(f"The model {name} must return {wanted}; it gave shape {rows.shape}.")
+    # An imported model records how many scores it gave when it was first checked.
     usual = getattr(model, "dpbook_n_scores", None) or rows.shape[1]
     if rows.shape[1] != usual:
         raise InputError(f"The model {name} returned {rows.shape[1]} scores, not {usual}.")

@@ -47,6 +47,7 @@ class Guard:
         self.classes = certified.classes
 
     def _deferred(self, texts: list[str]) -> Scores:
+        """The guarded model's own scores."""
         found = np.empty((len(texts), len(self.classes)))
         for start in range(0, len(texts), BATCH):
             own = scores(self.model, texts[start : start + BATCH], self.classes)
@@ -74,7 +75,7 @@ class Guard:
         return int(self.predict_all([text])[0])
 
     def predict_all(self, texts: Sequence[str]) -> NDArray[np.int64]:
-        """The same for many texts."""
+        """Each text's class, as an index into `classes`."""
         return self(texts).argmax(axis=1)
 
     def certify(self, text: str, *, max_swaps: int) -> Certificate:
@@ -85,7 +86,7 @@ class Guard:
         return self.certify_all([text], max_swaps=max_swaps)[0]
 
     def certify_all(self, texts: Sequence[str], *, max_swaps: int) -> list[Certificate]:
-        """The same for many texts."""
+        """Certify each text against up to `max_swaps` changes of the small model's threat."""
         listed = texts if isinstance(texts, str) else list(texts)
         found = self.certified.certify_all(listed, max_swaps=max_swaps, threshold=self.threshold)
         _, lead = self.certified.leads(listed, max_swaps=0)

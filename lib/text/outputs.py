@@ -9,7 +9,7 @@ import unicodedata
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from numbers import Real
-from typing import Any
+from typing import TYPE_CHECKING, TypeGuard, cast
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -18,12 +18,15 @@ from scipy.special import softmax
 
 from lib.errors import InputError
 
+if TYPE_CHECKING:
+    from transformers import PretrainedConfig, TextClassificationPipeline
+
 #: What a model says of one text: some labels, each with its score. A bare label scores 1.
 Answer = dict[str, float]
 
 _NAME_THEM = "List all its labels in order, in its attribute `classes` or with -p classes."
-#: The labels that each model with no `classes` gave first.
-_first_labels: WeakKeyDictionary[Any, list[str]] = WeakKeyDictionary()
+#: The labels that each model with no `classes` gave first. They fix its columns for later calls.
+_first_labels: WeakKeyDictionary[object, list[str]] = WeakKeyDictionary()
 
 
 def label_key(label: str) -> tuple[int, float, str]:
@@ -57,12 +60,13 @@ def column_of(label: str, classes: Sequence[str]) -> int | None:
     if is_number(label):
         is_index = key[1] in range(len(classes)) and not any(map(is_number, classes))
         return int(key[1]) if is_index else None
+    # A label may begin with a class's name, as POSITIVE does with pos.
     begun = [i for i, (*_, word) in enumerate(keys) if len(word) >= 3 and key[2].startswith(word)]
     return begun[0] if len(begun) == 1 else None
 
 
-def is_pipeline(model: Any) -> bool:
-    """Whether it is a text classification pipeline of transformers."""
+def is_pipeline(model: object) -> TypeGuard["TextClassificationPipeline"]:
+    """Whether it is a text classification pipeline. This does not import transformers."""
     return any(kind.__name__ == "TextClassificationPipeline" for kind in type(model).__mro__)
 
 
@@ -71,13 +75,14 @@ def against_and_for(label: str) -> list[str]:
     return [f"not {label}", label]
 
 
-def head_classes(config: Any) -> list[str]:
+def head_classes(config: "PretrainedConfig") -> list[str]:
     """The classes of a Hugging Face head."""
-    labels = [str(config.id2label[i]) for i in range(config.num_labels)]
+    by_column = cast(dict[int, object], config.id2label)
+    labels = [str(by_column[i]) for i in range(len(by_column))]
     return labels if len(labels) > 1 else against_and_for(labels[0])
 
 
-def require_classifier(config: Any, name: str) -> None:
+def require_classifier(config: "PretrainedConfig", name: str) -> None:
     if config.problem_type == "regression":
         raise InputError(
             f"The model {name} is a regression, so its outputs are not classes. Write a function "
@@ -85,17 +90,21 @@ def require_classifier(config: Any, name: str) -> None:
         )
 
 
-def pipeline_answers(pipeline: Any, texts: list[str]) -> list[Any]:
+def pipeline_answers(pipeline: "TextClassificationPipeline", texts: list[str]) -> object:
     """The scores of all its labels, however many it was set up to return."""
     config = pipeline.model.config
-    require_classifier(config, config.name_or_path)
-    if config.num_labels > 1:
+    require_classifier(config, str(config.name_or_path))
+    if config.num_labels != 1:
         return pipeline(list(texts), top_k=None, truncation=True)
     found = pipeline(list(texts), top_k=None, truncation=True, function_to_apply="sigmoid")
-    return [[1 - only["score"], only["score"]] for (only,) in found]
+    return [[1 - only["score"], only["score"]] for (only,) in cast(list[list[dict]], found)]
 
 
-def own_classes(model: Any) -> list[str]:
+def model_name(model: object) -> str:
+    return getattr(model, "__name__", type(model).__name__)
+
+
+def own_classes(model: object) -> list[str]:
     """The labels that a model gives to its columns, if it does."""
     owner = getattr(model, "__self__", model)
     if is_pipeline(owner):
@@ -104,14 +113,16 @@ def own_classes(model: Any) -> list[str]:
     return [str(label) for label in own] if isinstance(own, list | tuple | np.ndarray) else []
 
 
-def _answer(row: Any) -> Answer:
+def _answer(row: object) -> Answer:
     match row:
         case str() | np.bool_():
             return {str(row): 1.0}
         case Real() if float(row).is_integer():
             return {str(row): 1.0}
+        case {"label": label, "score": score}:
+            return {str(label): float(score)}
         case {"label": label}:
-            return {str(label): float(row.get("score", 1))}
+            return {str(label): 1.0}
         case {"labels": labels, "scores": values}:
             return dict(zip(map(str, labels), map(float, values), strict=True))
         case Mapping() if row:
@@ -121,13 +132,13 @@ def _answer(row: Any) -> Answer:
     raise TypeError("this row holds no label")
 
 
-def answers_in(output: Any) -> list[Answer]:
+def answers_in(output: object) -> list[Answer]:
     """The answer for each text, or an empty list if `output` is anything but labels.
 
     >>> answers_in(["spam", {"label": "ham", "score": 0.9}]), answers_in([[0.1, 0.9]])
     ([{'spam': 1.0}, {'ham': 0.9}], [])
     """
-    if getattr(output, "ndim", None) == 1:
+    if getattr(output, "ndim", None) == 1 and hasattr(output, "tolist"):
         output = output.tolist()
     try:
         return [_answer(row) for row in output] if isinstance(output, list | tuple) else []
@@ -135,7 +146,7 @@ def answers_in(output: Any) -> list[Answer]:
         return []
 
 
-def implied_classes(model: Any, answers: list[Answer], name: str) -> list[str]:
+def implied_classes(model: object, answers: list[Answer], name: str) -> list[str]:
     """For a model with no `classes`: 0 and 1, or the labels of a whole distribution, sorted."""
     first = answers[0]
     if len(first) == 1 and column_of(next(iter(first)), ["0", "1"]) is not None:

@@ -22,11 +22,11 @@ Poll = tuple[int, float, NDArray[np.intp]]
 HALF = 0.5 + 1e-9
 # More samples than anyone will draw.
 MANY = 10**9
-# The draws behind each score that an attack's search sees.
+# The draws behind each score that an attack's search sees. More guide it better, and take longer.
 SEARCH_DRAWS = 8
-# When stopping early: the draws at the first look,
+# When stopping early, the draws before the first look at the votes. Fewer can stop sooner.
 FIRST_LOOK = 16
-# and the share of alpha kept for the last.
+# The share of alpha kept for the last look. Larger: close votes lose less, clear ones stop later.
 LAST_SHARE = 0.8
 
 

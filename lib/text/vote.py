@@ -130,7 +130,10 @@ class VoteClassifier(ABC):
     def certify_all(
         self, texts: Iterable[str], *, max_swaps: int, threshold: float = 0.0
     ) -> list[Certificate]:
-        """The same for many texts. Within the radius, the lead exceeds `threshold` full votes."""
+        """Certify each text against up to `max_swaps` word edits.
+
+        Within the radius, the lead exceeds `threshold` full votes.
+        """
         require_count(max_swaps=max_swaps, least=0)
         require_non_negative(threshold=threshold)
         certificates = []

@@ -6,8 +6,8 @@ from scipy.special import softmax
 
 from lib.text.attacks.victim import Edits, Victim
 
+#: The rounds of the search, and the random texts in each. More find more, and cost queries.
 ROUNDS = 60
-#: Random texts in a round.
 DRAWS = 64
 #: The number of deleted words is steered so that about this share of the draws fool the model.
 FOOLING_SHARE = 0.3

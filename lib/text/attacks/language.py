@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache, lru_cache
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,14 +14,17 @@ from lib.data.wordnet import lemmas
 from lib.text.synonyms import wordnet_synonyms
 from lib.text.words import Text, fold
 
+if TYPE_CHECKING:
+    from nltk.tag import PerceptronTagger
+
 #: From a text to the start, end and type of each named entity in it.
-EntityTagger = Callable[[str], Iterable[tuple[int, int, str]]]
+FindEntities = Callable[[str], Iterable[tuple[int, int, str]]]
 
 _WORDNET_PART = {"NN": "n", "VB": "v", "JJ": "a", "RB": "r"}
 
 
 @cache
-def _tagger() -> Any:
+def _tagger() -> "PerceptronTagger":
     import nltk
 
     # nltk refuses to read outside the folders on its path.
@@ -94,9 +97,10 @@ class Entities:
     times as frequent there as in the text's own class.
     """
 
-    def __init__(self, tagger: EntityTagger, texts: Iterable[str], labels: Iterable[int]) -> None:
+    def __init__(self, tagger: FindEntities, texts: Iterable[str], labels: Iterable[int]) -> None:
         self._tag = tagger
         self._n_texts: Counter[int] = Counter()
+        #: For each class, how many of its texts hold each (type, word).
         self._counts: dict[int, Counter[tuple[str, str]]] = {}
         for text, label in zip(map(Text, texts), labels, strict=True):
             self._n_texts[label] += 1
@@ -105,6 +109,7 @@ class Entities:
         self._chosen: dict[int, dict[str, str]] = {}
 
     def _types(self, text: Text) -> dict[int, str]:
+        """The type of entity at each position that is part of one."""
         return {
             i: kind
             for start, end, kind in self._tag(text.string)
@@ -112,11 +117,13 @@ class Entities:
         }
 
     def _replacements(self, label: int) -> dict[str, str]:
+        """The word to put in for each type of entity, in a text of class `label`."""
         own = self._counts.get(label, Counter())
         others = sum((counts for c, counts in self._counts.items() if c != label), Counter())
         n_own = self._n_texts[label]
         n_others = self._n_texts.total() - n_own
         rare = [name for name in others if 5 * own[name] * n_others <= others[name] * n_own]
+        # Of each type, the commonest comes last, and so is the one that the dictionary keeps.
         return dict(sorted(rare, key=lambda name: (others[name], name)))
 
     def swaps(self, text: Text, label: int) -> dict[int, str]:

@@ -10,6 +10,9 @@ from lib.text.attacks.searches import Attack, Candidates, greedy, saliency
 from lib.text.attacks.victim import Edits, Victim
 from lib.text.words import Text
 
+#: Partly swapped texts that are scored together. More are quicker, but waste queries on a success.
+BATCH = 20
+
 
 @dataclass(frozen=True, kw_only=True)
 class PWWS(Attack):
@@ -44,8 +47,8 @@ class PWWS(Attack):
         order = sorted(positions, key=H.__getitem__, reverse=True)
         steps = range(1, min(victim.max_swaps, len(order)) + 1)
         texts = [{i: w[i] for i in order[:count]} for count in steps]
-        for start in range(0, len(texts), 20):
-            batch = texts[start : start + 20]
+        for start in range(0, len(texts), BATCH):
+            batch = texts[start : start + BATCH]
             victim.ask(batch)
             for edits in batch:
                 if victim.fooled(edits):

@@ -115,7 +115,8 @@ def greedy(
         found = victim.ask(tries)
         fooling = [tries[j] for j in np.flatnonzero(found.argmax(axis=1) != victim.label)]
         edits = tries[found[:, victim.label].argmin()]
-        for attempt in [*fooling[: bool(similarity)], edits]:
+        most_similar = fooling[:1] if similarity else []
+        for attempt in [*most_similar, edits]:
             if victim.fooled(attempt):
                 return attempt
         if len(edits) == victim.max_swaps:

@@ -1,7 +1,6 @@
 """Our classifiers as TextAttack's model wrappers. TextAttack is imported only when one is made."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -11,7 +10,9 @@ from lib.text.classifiers import Model, Scores, as_function, scores
 from lib.text.smoothing import Seed
 
 
-def for_textattack(classifier: Model | Randomised, *, rng: Seed = None) -> Any:
+def for_textattack(
+    classifier: Model | Randomised, *, rng: Seed = None
+) -> Callable[[Sequence[str]], Scores]:
     """`classifier` as a `textattack.models.wrappers.ModelWrapper`, for any black-box attack.
 
     A plain model or a `BoundedClassifier` gives its probabilities. A `SmoothedClassifier`, `WordDP`

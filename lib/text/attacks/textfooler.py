@@ -34,7 +34,7 @@ class TextFooler(Attack):
         self, text: Text, edits: Edits, i: int, words: list[str]
     ) -> NDArray[np.float64]:
         if self.encoder is None:
-            return 2 + word_similarity(text.folded[i], words)
+            return 2 + word_similarity(text.folded[i], words)  # positive, so none is barred
         near = range(max(0, i - 7), min(i + 8, len(text.words)))
         versions = [{}, *(edits | {i: word} for word in words)]
         phrases = [" ".join(new.get(j, text.folded[j]) for j in near) for new in versions]

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from contextlib import nullcontext, suppress
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,19 +13,31 @@ from lib.runs.cache import digest
 from lib.text.classifiers import Model, Scores, as_function, scores
 from lib.text.models import script
 from lib.text.models.labels import likely_classes
-from lib.text.outputs import Answer, answers_in, is_pipeline, own_classes
+from lib.text.outputs import Answer, answers_in, is_pipeline, model_name, own_classes
 
-#: A model's labels are learnt from the larger number of texts, or the smaller if it shows enough.
+#: To learn a model's labels, it is tried on at least the first number of texts, and on up to the
+#: second if it has not yet shown as many labels as the data has.
 FEWEST_TRIED, MOST_TRIED = 128, 1000
+#: Scores that differ by no more than this are the same but for rounding.
+ROUNDING = 1e-4
+#: In half precision, a score may move this far with the shape of its batch. The class may not.
+HALF_PRECISION_ROUNDING = 0.03
+
+
+class Expected(NamedTuple):
+    """What a worker's copy of a model must reproduce."""
+
+    texts: list[str]
+    scores: Scores
+    fingerprint: str
 
 
 def with_classes(model: Model, classes: list[str]) -> Model:
     """`model`, with these `classes` if it names none itself. The model is not changed."""
     if not classes or own_classes(model):
         return model
-    named: Any = partial(as_function(model))
-    named.__name__ = getattr(model, "__name__", type(model).__name__)
-    named.classes = classes
+    named = partial(as_function(model))
+    vars(named).update(__name__=model_name(model), classes=classes)
     return named
 
 
@@ -38,15 +50,15 @@ def check_repeatable(model: Model, texts: Sequence[str]) -> Scores:
     together = scores(model, list(texts))
     again = scores(model, list(texts))
     singles = [scores(model, [text]) for text in texts]
-    name = getattr(model, "__name__", type(model).__name__)
+    name = model_name(model)
     if any(row.shape[1] != together.shape[1] for row in [again, *singles]):
         raise InputError(
             f"The model {name} returns a different number of classes from call to call."
         )
-    # Half precision makes scores depend a little on the shape of the batch, but not votes.
     alone = np.vstack(singles)
-    allowed = np.where(together.argmax(axis=1) == alone.argmax(axis=1), 0.03, 1e-4)[:, None]
-    if np.abs(together - again).max() > 1e-4 or (np.abs(together - alone) > allowed).any():
+    same_class = together.argmax(axis=1) == alone.argmax(axis=1)
+    allowed = np.where(same_class, HALF_PRECISION_ROUNDING, ROUNDING)[:, None]
+    if np.abs(together - again).max() > ROUNDING or (np.abs(together - alone) > allowed).any():
         raise InputError(
             f"The model {name} scores the same text differently from one call or batch to the "
             "next, so no certificate would hold. Is it in training mode? Call its eval() first."
@@ -69,19 +81,18 @@ class Imported:
         except (Exception, SystemExit) as error:
             reason = script.explained(error, self.path)
             raise InputError(f"Importing {file} failed: {reason}") from error
-        found: Any = getattr(self._module, name, None)
+        found = getattr(self._module, name, None)
         self._function = as_function(found)
         if not callable(self._function):
             raise InputError(f"{file} defines no callable named {name!r}.")
-        if is_pipeline(found):
+        if is_pipeline(found) and found.tokenizer is not None:
             from lib.text.models.pretrained import require_vocabulary
 
             require_vocabulary(found.tokenizer, spec)
         self.classes = own_classes(found)
         self.dpbook_multi_label = getattr(found, "dpbook_multi_label", False)
         self._has_answered = False
-        #: Some texts, their scores and the file's hash, which a worker's copy must reproduce.
-        self.expected: tuple[list[str], Scores, str] | None = None
+        self.expected: Expected | None = None
 
     def learn_classes(self, texts: list[str], labels: list[str]) -> None:
         """If it returns labels and names no classes, find them by trying it on the data."""
@@ -105,35 +116,35 @@ class Imported:
 
     def expect(self, texts: list[str], found: Scores) -> None:
         """From now on, each call must give as many scores as `found`, and each worker the same."""
-        self.expected = texts, found, self.fingerprint()
+        self.expected = Expected(texts, found, self.fingerprint())
 
     @property
     def dpbook_n_scores(self) -> int | None:
         """How many scores `scores` demands for a text. No user's own model has this name."""
-        return self.expected[1].shape[1] if self.expected else None
+        return self.expected.scores.shape[1] if self.expected else None
 
-    def __call__(self, texts: Any) -> Any:
+    def __call__(self, texts: list[str]) -> object:
         # A model may put off loading its pickle until it is first called.
         as_main = script.standing_in(self._module, "__main__")
         try:
             with nullcontext() if self._has_answered else as_main:
-                output = script.call(self._function, texts)
+                output = script.call(partial(self._function, texts))
         except Exception as error:
             reason = script.explained(error, self.path)
             raise InputError(f"The model {self.__name__} raised {reason}") from error
         self._has_answered = True
         return output
 
-    def __reduce__(self) -> Any:
+    def __reduce__(self) -> tuple[object, ...]:
         # A worker runs the file itself, since what the file made may not survive pickling.
         state = self.__name__, self.classes, self.expected
         return Imported, (f"{self.path}:{self.name}",), state
 
-    def __setstate__(self, state: Any) -> None:
+    def __setstate__(self, state: tuple[str, list[str], Expected | None]) -> None:
         self.__name__, self.classes, self.expected = state
         if self.expected:
             texts, wanted, code = self.expected
-            if code != self.fingerprint() or np.abs(scores(self, texts) - wanted).max() > 1e-4:
+            if code != self.fingerprint() or np.abs(scores(self, texts) - wanted).max() > ROUNDING:
                 raise InputError(
                     f"The model {self.__name__} is another model on a worker. Its file must give "
                     "the same one each time that it is run: load saved weights, or fix the seed."

@@ -2,7 +2,7 @@
 
 import os
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from unittest.mock import patch
 
 import numpy as np
@@ -12,10 +12,13 @@ from safetensors import SafetensorError
 
 from lib.errors import InputError
 
+if TYPE_CHECKING:
+    from transformers import PreTrainedTokenizerBase
+
 _SAVE_TOKENIZER = "Save its tokenizer beside it, with tokenizer.save_pretrained(folder)."
 
 
-def require_vocabulary(tokenizer: Any, name: str) -> None:
+def require_vocabulary(tokenizer: "PreTrainedTokenizerBase", name: str) -> None:
     """Given no files, transformers makes a tokenizer of special tokens and at most a space."""
     special = {*tokenizer.all_special_tokens, *tokenizer.get_added_vocab()}
     if len(tokenizer.get_vocab().keys() - special) < 2:
@@ -30,6 +33,7 @@ def _in_short(error: Exception) -> str:
 
 
 def load_pretrained(name: str, head: str, *, new_head: bool = False) -> tuple[Any, Any]:
+    """The model that `AutoModel{head}` reads, and its tokenizer. Their types vary with `name`."""
     try:
         import transformers
     except ImportError:
@@ -72,11 +76,16 @@ class EntityTagger:
         model, tokenizer = load_pretrained(name, "ForTokenClassification")
         from transformers import pipeline
 
-        options: dict[str, Any] = {"aggregation_strategy": "first", "stride": 16}
-        self._tag: Any = pipeline("token-classification", model, tokenizer=tokenizer, **options)
+        self._tag = pipeline(
+            "token-classification",
+            model,
+            tokenizer=tokenizer,
+            aggregation_strategy="first",
+            stride=16,  # a long text is read in parts that overlap by this many tokens
+        )
 
     def __call__(self, text: str) -> list[tuple[int, int, str]]:
-        return [(e["start"], e["end"], e["entity_group"]) for e in self._tag(text)]
+        return [(int(e["start"]), int(e["end"]), e["entity_group"]) for e in self._tag(text)]
 
 
 class SentenceEncoder:

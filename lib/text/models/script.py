@@ -1,16 +1,17 @@
-"""Running a user's file as its author did: as a script, though in a kernel and beside our `lib`."""
+"""Running a user's file as its author did: as a script.
+
+Three things differ here, and each is put right while the file runs. A notebook or a server has an
+event loop running. `__main__` is our module and not theirs. And `import lib` finds our package.
+"""
 
 import asyncio
 import inspect
-import pickle
-import re
 import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from types import ModuleType
-from typing import Any
 
 _OUR_LIB = Path(__file__).resolve().parents[2]
 _thread = threading.local()
@@ -44,10 +45,10 @@ def _no_running_loop() -> Iterator[None]:
         yield
 
 
-def call(function: Callable[..., Any], *arguments: Any) -> Any:
+def call(function: Callable[[], object]) -> object:
     """What `function` returns. It may run an event loop, or be an `async def`."""
     with _no_running_loop():
-        result = function(*arguments)
+        result = function()
         return _spare_loop().run_until_complete(result) if inspect.isawaitable(result) else result
 
 
@@ -70,6 +71,7 @@ def _has_own_lib(folder: Path) -> bool:
 
 
 def _take_out_lib() -> dict[str, ModuleType]:
+    """Make Python forget that it has imported `lib`, and return the modules that it forgets."""
     names = [name for name in list(sys.modules) if name.partition(".")[0] == "lib"]
     return {name: sys.modules.pop(name) for name in names}
 
@@ -117,23 +119,27 @@ def run_file(path: Path) -> ModuleType:
         stack.enter_context(_first_on_path(path.parent))
         stack.enter_context(standing_in(module, path.stem))
         stack.enter_context(standing_in(module, "__main__"))
-        call(exec, code, vars(module))
+        call(lambda: exec(code, vars(module)))
     return module
 
 
 def explained(error: BaseException, path: Path) -> str:
     """An error of the user's code, with the remedy if it comes from how we run that code."""
     said = " ".join(f"{type(error).__name__}: {error}".split())
-    if not isinstance(error, ImportError | AttributeError | pickle.PickleError):
+    if not isinstance(error, ImportError | AttributeError):
         return said
-    if re.search(r"'lib['.]", said):
+    # The module that could not be found, or that lacks a name.
+    module = error.name if isinstance(error, ImportError) else getattr(error.obj, "__name__", None)
+    if str(module).partition(".")[0] == "lib":
         return (
             f"{said}. dpbook's own package is also named lib. To use yours, keep it beside "
             f"{path.name} and import from it only at the top of files, or rename it."
         )
-    if isinstance(error, AttributeError) and re.search(rf"module '{re.escape(path.stem)}'", said):
+    # pickle raises an AttributeError of its own, which names no attribute.
+    if isinstance(error, AttributeError) and (module == path.stem or error.name is None):
         return (
-            f"{said}. A pickle holds only the names of functions and classes. Define or import "
-            f"that one in {path.name}, above the line that loads the pickle."
+            f"{said}. If that name is in a pickle, note that a pickle holds only the names of "
+            f"functions and classes. Define or import that one in {path.name}, above the line "
+            "that loads the pickle."
         )
     return said
