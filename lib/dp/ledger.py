@@ -26,7 +26,7 @@ from lib.dp.subsampling import subsampled_gaussian_rdp
 _SLACK = 1e-10
 
 
-class Entry(NamedTuple):
+class Charge(NamedTuple):
     what: str
     rho: float
     delta: float
@@ -50,7 +50,7 @@ class Ledger:
         self.rho = epsilon_to_zcdp(self.epsilon, delta=self._conversion_delta) * (1 - 2 * _SLACK)
         cost = conversion_cost(_ZCDP_ORDERS, delta=self._conversion_delta)
         self.order = float(_ZCDP_ORDERS[np.argmin(self.rho * _ZCDP_ORDERS + cost)])
-        self.entries: list[Entry] = []
+        self.entries: list[Charge] = []
         self._dpsgd = False
 
     @property
@@ -112,7 +112,7 @@ class Ledger:
                 f"{what} would overspend: it costs rho {rho:g} and delta {delta:g}, and "
                 f"{self.rho_left:g} and {max(0.0, self.threshold_delta - used):g} are left"
             )
-        self.entries.append(Entry(what, rho, delta))
+        self.entries.append(Charge(what, rho, delta))
 
     def spend_dpsgd(self, what: str, *, rate: float, steps: int) -> float:
         """Charge all that is left for DP-SGD, and return the noise multiplier that it pays for.

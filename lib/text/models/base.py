@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from itertools import repeat
 from pathlib import Path
-from typing import ClassVar, Self
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 import safetensors.torch
@@ -37,6 +37,18 @@ def pad(rows: Sequence[Ids]) -> Ids:
 
 def probabilities(logits: Tensor) -> Scores:
     return logits.cpu().double().softmax(dim=1).numpy()
+
+
+class TrainingTask(NamedTuple):
+    """What a new model is made for."""
+
+    texts: list[Text]
+    classes: list[str]
+    window: int
+    #: Chooses the GloVe vectors.
+    profile: str
+    #: The swaps that it will be trained against. It may be empty.
+    table: SynonymTable
 
 
 class TextNetwork(nn.Module):
@@ -86,16 +98,8 @@ class WordClassifier:
         raise NotImplementedError
 
     @classmethod
-    def _untrained(
-        cls,
-        texts: list[Text],
-        classes: list[str],
-        *,
-        window: int,
-        profile: str,
-        table: SynonymTable,
-    ) -> Self:
-        """A model to be trained on `texts`, against the swaps of `table`."""
+    def _untrained(cls, task: TrainingTask) -> Self:
+        """A model whose vocabulary and first weights suit `task`."""
         raise NotImplementedError
 
     @classmethod

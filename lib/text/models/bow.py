@@ -15,9 +15,8 @@ import torch
 from torch import Tensor, nn
 
 from lib.errors import InputError
-from lib.text.models.base import PADDING, Ids, TextNetwork, WordClassifier
+from lib.text.models.base import PADDING, Ids, TextNetwork, TrainingTask, WordClassifier
 from lib.text.swaps import Swaps, largest_sum
-from lib.text.synonyms import SynonymTable
 from lib.text.words import Text
 
 Pairs = Sequence[Sequence[int]]
@@ -236,25 +235,20 @@ class BagOfWordsClassifier(WordClassifier):
         return super()._options() | {"n_common": self.n_common, "pairs": self.pairs}
 
     @classmethod
-    def _untrained(
-        cls,
-        texts: list[Text],
-        classes: list[str],
-        *,
-        window: int,
-        profile: str,
-        table: SynonymTable,
-    ) -> Self:
+    def _untrained(cls, task: TrainingTask) -> Self:
         """Every substitute gets weights of its own, since a swap to no weight is a deletion.
 
         Rare words with no synonym are left out: they are mostly names, which training against
         swaps would lean on, and which say little about new texts.
         """
+        texts, classes, window, _, table = task
         tokens = [list(filter(None, _tokens(text, window))) for text in texts]
         seen = Counter(token for text in tokens for token in dict.fromkeys(text))
+        # A common token is frequent, and is never swapped.
         frequent = [token for token, count in seen.most_common(1000) if count >= 20]
         common = [token for token in frequent if not table(token)][:MAX_COMMON]
         length = _relative_length(fmean(len(text.words) for text in texts))
+        # A word counts as rare if at most one text in 1,000 has it, or fewer if texts are short.
         rare = max(1, length**2 * len(texts) / 1000)
         kept = {token for token, count in seen.items() if count > rare or table(token)}
         vocabulary = [*common, *sorted(kept.union(*map(table, kept)).difference(common))]

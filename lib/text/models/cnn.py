@@ -8,10 +8,8 @@ from torch import Tensor, nn
 from torch.nn.functional import linear, relu
 
 from lib.data import load_glove
-from lib.text.models.base import PADDING, VectorNetwork, WordClassifier
+from lib.text.models.base import PADDING, TrainingTask, VectorNetwork, WordClassifier
 from lib.text.swaps import Swaps, largest_sum
-from lib.text.synonyms import SynonymTable
-from lib.text.words import Text
 
 #: The number of features of a word, of filters, and of hidden units.
 WIDTH = 100
@@ -137,16 +135,8 @@ class CNNClassifier(WordClassifier):
         return CNNNetwork(len(self.vocabulary) + 1, len(self.classes))
 
     @classmethod
-    def _untrained(
-        cls,
-        texts: list[Text],
-        classes: list[str],
-        *,
-        window: int,
-        profile: str,
-        table: SynonymTable,
-    ) -> Self:
-        known, vectors = load_glove(profile)
-        model = cls(known, classes, window=window)
+    def _untrained(cls, task: TrainingTask) -> Self:
+        known, vectors = load_glove(task.profile)
+        model = cls(known, task.classes, window=task.window)
         model.network.embedding.weight.data[1:] = torch.tensor(vectors)
         return model

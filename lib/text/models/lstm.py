@@ -9,10 +9,9 @@ from torch import Tensor, nn
 
 from lib.data import load_glove
 from lib.text.classifiers import Scores
-from lib.text.models.base import VectorNetwork, WordClassifier, probabilities
+from lib.text.models.base import TrainingTask, VectorNetwork, WordClassifier, probabilities
 from lib.text.models.lstm_edits import pool_few, pool_many
-from lib.text.synonyms import SynonymTable
-from lib.text.words import Copies, Text
+from lib.text.words import Copies
 
 #: From this many copies on, `pool_many` saves more than its calls from Python cost.
 MANY_COPIES = 48
@@ -57,20 +56,12 @@ class LSTMClassifier(WordClassifier):
         return LSTMNetwork(len(self.vocabulary) + 1, len(self.classes))
 
     @classmethod
-    def _untrained(
-        cls,
-        texts: list[Text],
-        classes: list[str],
-        *,
-        window: int,
-        profile: str,
-        table: SynonymTable,
-    ) -> Self:
+    def _untrained(cls, task: TrainingTask) -> Self:
         """GloVe's words start at their vectors. Other words seen twice start near zero."""
-        known, vectors = load_glove(profile)
-        seen = Counter(word for text in texts for word in text.folded)
+        known, vectors = load_glove(task.profile)
+        seen = Counter(word for text in task.texts for word in text.folded)
         extra = sorted({word for word, count in seen.items() if count > 1}.difference(known))
-        model = cls([*known, *extra], classes, window=window)
+        model = cls([*known, *extra], task.classes, window=task.window)
         model.network.embedding.weight.data.mul_(0.1)[1 : len(known) + 1] = torch.tensor(vectors)
         return model
 

@@ -13,7 +13,7 @@ from torch.nn.functional import cross_entropy
 from lib.data import load_glove
 from lib.errors import InputError, require_count
 from lib.runs.cache import cached_folder, source_hash
-from lib.text.models.base import Ids, WordClassifier, pad
+from lib.text.models.base import Ids, TrainingTask, WordClassifier, pad
 from lib.text.models.bow import BagOfWordsClassifier
 from lib.text.models.cnn import CNNClassifier
 from lib.text.models.descent import batches_by_length, descend, seeded
@@ -128,7 +128,7 @@ def train(
 
     def untrained() -> WordClassifier:
         swaps = table or SynonymTable({})
-        return cls._untrained(split(), classes, window=window, profile=profile, table=swaps)
+        return cls._untrained(TrainingTask(split(), classes, window, profile, swaps))
 
     def stage(key: object, start: Path | None, objective: Objective, epochs: int) -> Path:
         """The folder of the model that is trained on from the one in `start`, or from nothing."""
