@@ -6,9 +6,9 @@ import json
 import tempfile
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
-from typing import Any
+from typing import TypeVar
 
 from filelock import FileLock, Timeout
 from tqdm import tqdm
@@ -18,7 +18,8 @@ from lib.errors import InputError
 from lib.runs import claim
 from lib.runs.files import write_json, write_text
 
-Row = dict[str, Any]
+#: A job's own `TypedDict`. Its key `row` is the number of the row in the data.
+Row = TypeVar("Row", bound=Mapping[str, object])
 
 _OUTPUTS = ("rows.jsonl", "rows.csv", "summary.json", "report.html")
 #: A run stops when the model fails on this many rows in a row, each for the first time.
@@ -50,7 +51,7 @@ class RunFolder:
     def __init__(
         self,
         path: str,
-        identity: Mapping[str, Any],
+        identity: Mapping[str, object],
         outputs: Sequence[str] = (),
         derived: Sequence[str] = (),
     ) -> None:
@@ -87,7 +88,7 @@ class RunFolder:
             )
         write_json(self.path / claim.FILE, content)
 
-    def lock(self) -> Any:
+    def lock(self) -> AbstractContextManager[object]:
         """A context in which no other run writes here."""
         try:
             # The kernel of a killed run takes a moment to notice and let go.
@@ -106,7 +107,7 @@ class RunFolder:
 
     def _rewrite(self, rows: list[Row]) -> None:
         write_text(self.path / "rows.jsonl", "".join(json.dumps(row) + "\n" for row in rows))
-        write_text(self.path / "rows.csv", csv_lines([*rows[:1], *map(dict.values, rows)]))
+        write_text(self.path / "rows.csv", csv_lines([*rows[:1], *(row.values() for row in rows)]))
 
     def _append(self, row: Row, *, first: bool) -> None:
         table = csv_lines([row, row.values()] if first else [row.values()])
@@ -136,7 +137,7 @@ class RunFolder:
                 so_far(finished)
 
         with self.lock():
-            rows = self._saved()
+            rows: dict[int, Row] = self._saved()
             self._rewrite(in_order())
             left = [number for number in numbers if number not in rows or failure(rows[number])]
             done = len(numbers) - len(left)
@@ -146,8 +147,7 @@ class RunFolder:
             reported = time.monotonic()
             try:
                 with tqdm(desc=label, total=len(numbers), initial=done, mininterval=1) as bar:
-                    for number, found in zip(left, compute(left), strict=True):
-                        row = found if "row" in found else {"row": number} | found
+                    for number, row in zip(left, compute(left), strict=True):
                         failures = failures + (number not in rows) if failure(row) else 0
                         self._append(row, first=not rows)
                         rows[number] = row

@@ -4,21 +4,28 @@ import logging
 import threading
 import uuid
 from collections import deque
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from importlib.util import find_spec
-from typing import Any
+from typing import TYPE_CHECKING, TypeVar
 
 from lib.errors import InputError
 
+if TYPE_CHECKING:
+    from distributed import Client, Future
+
 MAX_WORKERS = 256
+#: Batches handed out ahead for each worker. With more, a slow row holds up the others less.
+QUEUED_BATCHES = 16
+
+Result = TypeVar("Result")
 
 # On a worker: the function of each run. Its rows take turns, as models need not be thread-safe.
-_functions: dict[str, Callable[[Any], Any]] = {}
+_functions: dict[str, Callable[[list[int]], object]] = {}
 _turn = threading.Lock()
 
 
-def _compute(run: str, batch: Any) -> Any:
+def _compute(run: str, batch: list[int]) -> object:
     with _turn:
         return _functions[run](batch)
 
@@ -32,7 +39,7 @@ def require_cluster(workers: int, scheduler: str | None) -> None:
         raise InputError("workers and scheduler need Dask: pip install 'dpbook[cluster]'")
 
 
-def _connect(stack: ExitStack, workers: int, scheduler: str | None) -> Any:
+def _connect(stack: ExitStack, workers: int, scheduler: str | None) -> "Client":
     from distributed import Client, LocalCluster
 
     if scheduler:
@@ -55,8 +62,12 @@ def _connect(stack: ExitStack, workers: int, scheduler: str | None) -> Any:
 
 
 def in_order(
-    compute: Callable[[Any], Any], batches: Sequence[Any], *, workers: int, scheduler: str | None
-) -> Generator[Any, None, None]:
+    compute: Callable[[list[int]], Result],
+    batches: Sequence[list[int]],
+    *,
+    workers: int,
+    scheduler: str | None,
+) -> Iterator[Result]:
     """`compute` of each batch of row numbers. If its worker dies, another takes it over."""
     if not batches or (workers == 1 and not scheduler):
         yield from map(compute, batches)
@@ -70,12 +81,12 @@ def in_order(
     class Function(WorkerPlugin):
         """Dask gives a plugin to every worker, also to one that joins or restarts later."""
 
-        def setup(self, worker: Any) -> None:
+        def setup(self, worker: object) -> None:
             from dpbook.workers import _functions
 
             _functions[run] = cloudpickle.loads(payload)
 
-        def teardown(self, worker: Any) -> None:
+        def teardown(self, worker: object) -> None:
             from dpbook.workers import _functions
 
             _functions.pop(run, None)
@@ -87,9 +98,9 @@ def in_order(
             client.register_plugin(Function(), name=run)
         except ImportError as error:
             raise InputError(f"Each worker needs the same dpbook installed: {error}.") from None
-        ahead = 16 * max(1, len(client.nthreads()))
+        ahead = QUEUED_BATCHES * max(1, len(client.nthreads()))
         left = deque(batches)
-        pending: deque[Any] = deque()
+        pending: deque[Future] = deque()
         for batch in batches:
             while left and len(pending) < ahead:
                 pending.append(client.submit(_compute, run, left.popleft()))

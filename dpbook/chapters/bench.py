@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable
 from functools import cache, partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -48,7 +48,12 @@ def named_table(name: str) -> SynonymTable:
     return load_synonyms(name, "paper")
 
 
-def by_block(name: str, key: Any, texts: pd.DataFrame, each: Callable[..., Any]) -> pd.DataFrame:
+def by_block(
+    name: str,
+    key: object,
+    texts: pd.DataFrame,
+    each: Callable[[int, str, int], list[dict[str, object]]],
+) -> pd.DataFrame:
     """The lines that `each(row, text, label)` gives for `texts`, cached under `key`."""
 
     def compute(block: pd.DataFrame) -> pd.DataFrame:
@@ -82,15 +87,20 @@ class Bench:
         self.test = test.iloc[order].assign(label=lambda rows: rows["label"].map(classes.index))
 
     def contender(self, method: str, table: str, *, edits: bool = False) -> Contender:
-        options: dict[str, Any] = {"profile": self.profile, "seed": self.seed, "edits": edits}
         return make_contender(
-            method, self.train, named_table(table), max_swaps=self.sizes.max_swaps, **options
+            method,
+            self.train,
+            named_table(table),
+            max_swaps=self.sizes.max_swaps,
+            profile=self.profile,
+            seed=self.seed,
+            edits=edits,
         )
 
     def answers(self, contender: Contender, texts: pd.DataFrame) -> pd.DataFrame:
         """For each text: the served class, whether the method's rule passed, and CPU seconds."""
 
-        def each(row: int, text: str, label: int) -> list[dict[str, Any]]:
+        def each(row: int, text: str, label: int) -> list[dict[str, object]]:
             rng = np.random.default_rng([self.seed, row])
             start = time.process_time()
             if contender.certify:
@@ -107,7 +117,7 @@ class Bench:
     def attack(self, contender: Contender, table: str, texts: pd.DataFrame) -> pd.DataFrame:
         """For each text, the worst answer that a search gets, on fresh noise, and its text."""
 
-        def each(row: int, text: str, label: int) -> list[dict[str, Any]]:
+        def each(row: int, text: str, label: int) -> list[dict[str, object]]:
             rng = np.random.default_rng([self.seed, row, 1])
             worst = {"after": label, "edited": text}
             for search in contender.searches:
@@ -123,7 +133,7 @@ class Bench:
         key = [contender.key, contender.edits, links, self.sizes.max_swaps, self.seed]
         return by_block("attacked", key, texts, each)
 
-    def score(self, method: str, threat: str) -> dict[str, Any]:
+    def score(self, method: str, threat: str) -> dict[str, object]:
         """A line of the leaderboard, in counts. Those named `_there` are of attacked texts.
 
         `threat` names a synonym table, or is `edits`: any edits, against methods built on WordNet.

@@ -4,11 +4,11 @@ Every method of `lib.text.methods` is entered with the jobs' defaults. None is t
 a table or a budget.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from dataclasses import KW_ONLY, dataclass, replace
-from functools import cache, partial
-from typing import Any, NamedTuple, cast
+from dataclasses import KW_ONLY, dataclass
+from functools import cache, cached_property, partial
+from typing import NamedTuple, cast
 
 import numpy as np
 import pandas as pd
@@ -28,26 +28,34 @@ from lib.text.attacks.textfooler import TextFooler
 from lib.text.attacks.victim import OutOfQueries, Randomised, Victim
 from lib.text.classes import SynonymClasses
 from lib.text.classifiers import Model, ReadsCopies, Scores, scores
-from lib.text.guard import Guard
+from lib.text.guard import Certified, Guard
 from lib.text.lexicon.partition import build_classes
-from lib.text.methods import CLASSES, METHODS
+from lib.text.methods import CLASSES, METHODS, DirichletEnsemble
 from lib.text.models.base import UNKNOWN, WordClassifier
 from lib.text.models.cnn import CNNClassifier
-from lib.text.models.defence import Defence, Guarantee, Method, Options
 from lib.text.models.dne import DNEClassifier
 from lib.text.models.labels import sorted_labels
+from lib.text.models.method import (
+    Defended,
+    Guarantee,
+    Guarding,
+    Method,
+    Sampled,
+    Smoothing,
+    TrainedModel,
+    Training,
+)
 from lib.text.models.thresholds import choose_threshold, guard_curve
-from lib.text.models.training import train_classifier
+from lib.text.models.votes import VoteModel
 from lib.text.smoothing import Certificate, FixedDraws, SmoothedClassifier, fewest_samples
 from lib.text.synonyms import SynonymTable
+from lib.text.worddp import WordDP
 from lib.text.words import Copies, Text, fold
 
 #: The most texts that a search may ask a smoothed classifier about.
 QUERY_BUDGET = 1000
-#: The chance that a sampled certificate is wrong.
-ALPHA = 0.001
-#: The clean accuracy that a guard may give up.
-ACCURACY_LOSS = 0.02
+#: The chance that a sampled certificate is wrong. It is the jobs' default.
+ALPHA = Smoothing.model_fields["alpha"].default
 
 Rng = np.random.Generator
 #: From a text and its class to an edited text.
@@ -61,7 +69,7 @@ class Contender:
     #: Tried in turn, until one's text is given a wrong class.
     searches: list[Search]
     #: All that the served answers depend on, apart from code.
-    key: Any
+    key: list[str]
     #: The served class, and whether the method's rule passes at the budget.
     certify: Callable[[str, Rng], tuple[int | None, bool]] | None = None
     _: KW_ONLY
@@ -87,25 +95,23 @@ def most_harmful(
     attack = PWWS(table, pos_filter=False, retry=True)
 
     def search(text: str, label: int) -> str:
-        budgets: dict[str, Any] = {"max_swaps": max_swaps, "query_budget": query_budget}
         # A CNN slows down on batches that outgrow the processor's cache.
         size = 8 if isinstance(model, MeanVectors | CNNClassifier) else 128
-        victim = _Tireless(model, text, label, batch_size=size, rng=0, **budgets)
+        victim = _Tireless(
+            model,
+            text,
+            label,
+            batch_size=size,
+            rng=0,
+            max_swaps=max_swaps,
+            query_budget=query_budget,
+        )
         if candidates := attack.candidates(victim.text, label):
             with suppress(OutOfQueries):
                 attack.search(victim, candidates)
         return victim.result(None).perturbed_text
 
     return search
-
-
-class Encoding(NamedTuple):
-    """Stands where other methods have a noise."""
-
-    classes: SynonymClasses
-
-    def fingerprint(self) -> str:
-        return digest(self.classes.groups)
 
 
 @dataclass(frozen=True)
@@ -123,9 +129,11 @@ class Encoded:
         words = [members[0] for members in map(self.classes, copies.words)]
         return scores(self.model, Copies(text, copies.positions, words, copies.choices))
 
-    def certify(self, text: str, *, max_swaps: int) -> Certificate:
-        found = self([text])[0]
-        return Certificate(int(found.argmax()), max_swaps, float(found.max()), sound=True)
+    def certify_all(self, texts: Sequence[str], *, max_swaps: int) -> list[Certificate]:
+        return [
+            Certificate(int(row.argmax()), max_swaps, float(row.max()), sound=True)
+            for row in self(texts)
+        ]
 
 
 class MeanVectors:
@@ -170,43 +178,43 @@ def nearest(table: SynonymTable, count: int) -> SynonymTable:
     )
 
 
-ENCODING = Method(
-    name="encoding",
-    about="one fixed member of each word's class, in front of a model trained on those",
-    guarantee=Guarantee(CLASSES, "prop-encoding"),
-    sampled=False,
-    noise=lambda table, options: Encoding(build_classes(table)),
-    train=lambda defence, texts, labels: train_classifier(
-        map(defence.noise.classes.encode, texts), labels, **defence.training
-    ),
-    defend=lambda defence, model: Encoded(model, defence.noise.classes),
-)
+class Encoding(Method):
+    name = "encoding"
+    about = "one fixed member of each word's class, in front of a model trained on those"
+    guarantee = Guarantee(CLASSES, "prop-encoding")
+
+    @cached_property
+    def classes(self) -> SynonymClasses:
+        return build_classes(self.table)
+
+    def train(self, texts: Iterable[str], labels: Iterable[object], how: Training) -> TrainedModel:
+        return super().train(map(self.classes.encode, texts), labels, how)
+
+    def defend(self, model: Model) -> Encoded:
+        return Encoded(model, self.classes)
 
 
-def _affordable_dne(defence: Defence, rows: pd.DataFrame) -> Defence:
+def _affordable_dne(method: Method, how: Training, rows: pd.DataFrame) -> tuple[Method, Training]:
     """On long texts the CNN, whose word vectors are frozen, ends as a constant.
 
     There DNE takes the LSTM, and mixes each word with only its 8 closest synonyms.
     """
-    options = replace(defence.options, model="cnn", noisy_epochs=3, n_samples=16)
+    method = method.model_copy(update={"n_samples": 16})
     if rows["text"].str.len().mean() <= 500:
-        return replace(defence, options=options)
-    options = replace(options, model="lstm", noisy_epochs=1)
-    return replace(defence, table=nearest(defence.table, 8), options=options)
+        return method, how._replace(kind="cnn", noisy_epochs=3)
+    method = method.model_copy(update={"table": nearest(method.table, 8)})
+    return method, how._replace(kind="lstm", noisy_epochs=1)
 
 
 class Entry(NamedTuple):
-    method: Method
-    #: How the leaderboard departs from the method's defaults, given the training rows.
-    adjust: Callable[[Defence, pd.DataFrame], Defence] = lambda defence, rows: defence
+    method: type[Method]
     #: Whether a user's own model, `bigrams`, is served: alone, or behind the method's as a guard.
     own_model: bool = False
 
 
 ENTRIES = {name: Entry(method) for name, method in METHODS.items()}
-ENTRIES["dne"] = Entry(METHODS["dne"], _affordable_dne)
-ENTRIES["encoding"] = Entry(ENCODING)
-for _name in ("none", *(name for name, method in METHODS.items() if method.guards)):
+ENTRIES["encoding"] = Entry(Encoding)
+for _name in ("none", *(name for name, method in METHODS.items() if issubclass(method, Guarding))):
     ENTRIES[f"{_name} + bigrams"] = Entry(METHODS[_name], own_model=True)
 
 
@@ -228,68 +236,67 @@ def hold_out(rows: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
     return rows[place <= 0.9], rows[place > 0.9]
 
 
-def _with_own_model(defence: Defence, rows: pd.DataFrame) -> Any:
+def _with_own_model(method: Method, how: Training, rows: pd.DataFrame) -> Defended:
     """As the certify job does, hold some rows out of both models, to set the guard's threshold."""
     rest, held = hold_out(rows)
     own = bigrams(tuple(rest["text"]), tuple(rest["label"]))
-    if not defence.method.guards:
-        return defence.defend(own)
-    options = replace(defence.options, max_accuracy_loss=ACCURACY_LOSS)
-    small = defence.defend(replace(defence, options=options).train(rest["text"], rest["label"]))
+    if not isinstance(method, Guarding):
+        return method.defend(own)
+    trained = method.train(rest["text"], rest["label"], how._replace(as_guard=True))
+    small = cast(Certified, method.defend(trained))
     texts = held["text"].tolist()
     answers = scores(own, texts).argmax(axis=1)
-    curve = guard_curve(small, texts, held["label"], answers, max_swaps=options.max_swaps)
-    return Guard(small, own, threshold=choose_threshold(curve, max_accuracy_loss=ACCURACY_LOSS))
+    curve = guard_curve(small, texts, held["label"], answers, max_swaps=method.max_swaps)
+    threshold = choose_threshold(curve, max_accuracy_loss=method.max_accuracy_loss)
+    return Guard(small, own, threshold=threshold)
 
 
-def _covers(defence: Defence, table: SynonymTable, *, edits: bool) -> bool:
+def _covers(method: Method, table: SynonymTable, *, edits: bool) -> bool:
     """Whether the method's claim allows every swap of `table` or, with `edits`, every edit."""
     if edits:
-        guarantee = defence.method.guarantee
-        return guarantee is not None and guarantee.threat.unit == "edits"
-    if defence.method.listed_in != "classes":
+        return method.unit() == "edits"
+    if method.listed_in() != "classes":
         return True
-    return all(set(others) <= set(defence.covered(word)) for word, others in table.links().items())
+    return all(set(others) <= set(method.covered(word)) for word, others in table.links().items())
 
 
-def _direct(attack: Attack, served: Any, max_swaps: int, text: str, label: int) -> str:
+def _direct(attack: Attack, served: Defended, max_swaps: int, text: str, label: int) -> str:
     return attack.attack(served, text, label, max_swaps=max_swaps, rng=0).perturbed_text
 
 
-def _searches(served: Any, table: SynonymTable, max_swaps: int) -> list[Search]:
+def _searches(served: Defended, table: SynonymTable, max_swaps: int) -> list[Search]:
     """A classifier with no noise is attacked directly. One with noise is attacked by guides."""
     if not isinstance(served, Randomised):
         attacks = TextFooler(table, pos_filter=False), PWWS(table, pos_filter=False, retry=True)
         return [partial(_direct, attack, served, max_swaps) for attack in attacks]
     harm = partial(most_harmful, table=table, max_swaps=max_swaps)
-    inside = cast(Any, served).model
     if isinstance(served, DNEClassifier):
-        return [harm(MeanVectors(served)), harm(inside)]
+        return [harm(MeanVectors(served)), harm(served.model)]
     if isinstance(served, SmoothedClassifier):
-        draws = FixedDraws(inside, served.noise, seed=0, batch_size=1024)
-        return [harm(inside), harm(draws, query_budget=QUERY_BUDGET)]
-    return [harm(inside)]
+        draws = FixedDraws(served.model, served.noise, seed=0, batch_size=1024)
+        return [harm(served.model), harm(draws, query_budget=QUERY_BUDGET)]
+    return [harm(cast(WordDP, served).model)]
 
 
-def _predict(served: Any, text: str, rng: Rng) -> int | None:
+def _predict(served: Defended, text: str, rng: Rng) -> int | None:
     if isinstance(served, Randomised):
         return served.answer(text, rng=rng)[0]
     return int(scores(served, [text]).argmax())
 
 
-def _certify(defence: Defence, served: Any, text: str, rng: Rng) -> tuple[int | None, bool]:
-    max_swaps = defence.options.max_swaps
+def _certify(method: Method, served: Defended, text: str, rng: Rng) -> tuple[int | None, bool]:
+    max_swaps = method.max_swaps
     if isinstance(served, SmoothedClassifier):
         needed = fewest_samples(served.noise, Text(text), max_swaps=max_swaps, alpha=ALPHA)
         if needed > served.n_samples:  # not even unanimous votes would certify
             return served.predict(text, rng=rng), False
-    found = defence.certify(served, text, rng)
+    found = method.certify(served, text, rng)
     return found.prediction, found.radius == max_swaps
 
 
-def weights_digest(model: Any) -> str:
+def weights_digest(model: TrainedModel) -> str:
     if not isinstance(model, WordClassifier):
-        return model.fingerprint()
+        return cast(VoteModel, model).fingerprint()
     return digest([value.cpu().numpy() for value in model.network.state_dict().values()])
 
 
@@ -309,32 +316,28 @@ def make_contender(
     """
     if name not in ENTRIES:
         raise InputError(f"method is one of {', '.join(ENTRIES)}, not {name!r}.")
-    method, adjust, own_model = ENTRIES[name]
-    options = Options(
-        max_swaps=max_swaps,
-        alpha=ALPHA,
-        early_stop=True,
-        batch_size=1000,
-        profile=profile,
-        seed=seed,
-    )
-    defence = adjust(method.build(table, options), rows)
+    record, own_model = ENTRIES[name]
+    method = record(table=table, max_swaps=max_swaps, batch_size=1000)
+    how = Training(record.usual_kind, profile=profile, seed=seed)
+    if record is DirichletEnsemble:
+        method, how = _affordable_dne(method, how, rows)
     if own_model:
-        served = _with_own_model(defence, rows)
+        served = _with_own_model(method, how, rows)
         trained = digest(rows, profile, seed, max_swaps)
     else:
-        model = defence.train(rows["text"], rows["label"])
-        served = defence.defend(model)
+        model = method.train(rows["text"], rows["label"], how)
+        served = method.defend(model)
         trained = weights_digest(model)
     any_edits = partial(_direct, EditAttack(table), served, max_swaps)
+    sampled = isinstance(method, Sampled)
     return Contender(
         partial(_predict, served),
         [any_edits] if edits else _searches(served, table, max_swaps),
-        [name, trained, (defence.noise or defence.table).fingerprint()],
-        partial(_certify, defence, served) if method.certifies else None,
-        covers=method.certifies and _covers(defence, table, edits=edits),
+        [name, trained, (method.noise or method.table).fingerprint()],
+        partial(_certify, method, served) if method.certifies() else None,
+        covers=method.certifies() and _covers(method, table, edits=edits),
         sound=method.guarantee is not None,
-        sampled=method.sampled,
-        quick=not (method.sampled or edits) and isinstance(served, ReadsCopies),
+        sampled=sampled,
+        quick=not (sampled or edits) and isinstance(served, ReadsCopies),
         edits=edits,
     )

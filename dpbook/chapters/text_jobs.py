@@ -5,13 +5,14 @@ import json
 from collections import Counter
 from contextlib import redirect_stdout
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import pandas as pd
 
 from dpbook import jobs
 from dpbook.chapters.intervals import percent_of
-from dpbook.report import Summary
+from dpbook.jobs.attack.summary import AttackSummary
+from dpbook.jobs.certify.summary import CertifySummary
 from lib.data import load_imdb
 from lib.runs.cache import cached_folder
 from lib.runs.files import read_json
@@ -20,7 +21,7 @@ from lib.text.words import Text
 
 class Run(NamedTuple):
     rows: pd.DataFrame
-    summary: Summary
+    summary: AttackSummary | CertifySummary
     #: The job's `out_dir`. A model that it trained is in `model` there.
     folder: Path
 
@@ -38,13 +39,13 @@ def run_job(name: str, **given: object) -> Run:
     return Run(rows, read_json(folder / "summary.json"), folder)
 
 
-def attack_line(run: Run) -> dict[str, float]:
+def attack_line(run: Run) -> dict[str, float | None]:
     """A row of a results table: of `n` texts, how many are right before and after the attack."""
-    summary = run.summary
+    summary = cast(AttackSummary, run.summary)
     n = summary["n_rows"]
-    counts = {"n": n, "clean": n - summary["result_types"]["Skipped"]}
+    counts: dict[str, float | None] = {"n": n, "clean": n - summary["result_types"]["Skipped"]}
     counts["attacked"] = summary["result_types"]["Failed"]
-    return counts | {name: summary[name] for name in ("mean_swaps", "mean_queries")}
+    return counts | {"mean_swaps": summary["mean_swaps"], "mean_queries": summary["mean_queries"]}
 
 
 def percent(table: pd.DataFrame, column: str) -> list[str]:

@@ -1,16 +1,46 @@
 """The one list of defences. The jobs, their help and reports, and the leaderboard read it.
 
+Each class is a method's record. Its fields are its own settings, and the docstring under a field is
+its line in `dpbook help`. A method that needs torch imports it only when it is used.
+
 >>> METHODS["mask"].guarantee.theorem, METHODS["worddp"].guarantee
 ('thm-mask', None)
+>>> METHODS["mask"](max_swaps=2).noise
+MaskNoise(mask_rate=0.8165)
 """
 
-from typing import Any
+from collections.abc import Iterable
+from functools import cached_property
+from typing import TYPE_CHECKING, cast
 
-import lib.text
-from lib.text.models.defence import TRAINING, Defence, Guarantee, Method, Threat
+from pydantic import Field
 
-#: No usable text has more words. It is the limit where the cost does not grow with the radius.
-EVERY_WORD = 100_000
+from lib.settings import Count, NonNegative, Probability
+from lib.text.ball import Ball
+from lib.text.classifiers import Model
+from lib.text.exponential import ExponentialNoise
+from lib.text.lexicon.partition import build_classes
+from lib.text.masking import MaskNoise
+from lib.text.models.method import (
+    Alpha,
+    Defended,
+    Guarantee,
+    Guarding,
+    Method,
+    Sampled,
+    Smoothing,
+    Threat,
+    TrainedModel,
+    Training,
+)
+from lib.text.models.votes import train_votes
+from lib.text.safer import SaferNoise
+from lib.text.smoothing import Certificate, Seed
+from lib.text.worddp import Estimator, WordDP, fewest_samples
+from lib.text.words import Text
+
+if TYPE_CHECKING:
+    from lib.text.models.base import WordClassifier
 
 _NOT_SWAPS = (
     "Anything about insertions, deletions, punctuation, paraphrases or a phrase for a word."
@@ -60,148 +90,190 @@ EDITS = Threat(
 )
 
 
-def _train_bounded(defence: Defence, texts: Any, labels: Any) -> Any:
-    options = defence.options
-    bounded = lib.text.train_bounded(
-        texts,
-        labels,
-        table=defence.table,
-        max_swaps=options.max_swaps,
-        clean_epochs=options.clean_epochs or 0,
-        epochs=options.noisy_epochs,
-        guarded=options.max_accuracy_loss is not None,
-        **defence.training,
+class NoDefence(Method):
+    name = "none"
+    about = "the model as it is"
+    trains_with = ("window", "clean_epochs")
+
+
+class Exponential(Smoothing):
+    name = "exponential"
+    about = "the exponential mechanism on each word, in front of any model"
+    guarantee = Guarantee(CLASSES, "thm-tight")
+    remedy = "a smaller epsilon needs fewer"
+    saved_noise = ExponentialNoise
+
+    epsilon: NonNegative = 0.1
+    """exponential: for each word"""
+    max_class_size: Count = 8
+    """exponential: most words in a synonym class"""
+
+    @cached_property
+    def noise(self) -> ExponentialNoise:
+        classes = build_classes(self.table, max_size=self.max_class_size)
+        return ExponentialNoise(classes, epsilon=self.epsilon)
+
+
+class Mask(Smoothing):
+    name = "mask"
+    about = "random masking, in front of any model"
+    guarantee = Guarantee(ANY_WORD, "thm-mask")
+    remedy = "a larger mask_rate needs fewer"
+    saved_noise = MaskNoise
+
+    # By default two copies in three hide all the swaps, so a certificate needs 5/6 of the votes.
+    mask_rate: Probability = Field(
+        default_factory=lambda known: round((2 / 3) ** (1 / known["max_swaps"]), 4)
     )
-    return bounded.model
+    """mask: the chance of masking a word; unset, to suit max_swaps"""
+
+    @cached_property
+    def noise(self) -> MaskNoise:
+        return MaskNoise(mask_rate=self.mask_rate)
 
 
-def _train_votes(defence: Defence, texts: Any, labels: Any) -> Any:
-    options = defence.options.pick("max_swaps", "profile", "seed")
-    return lib.text.train_votes(
-        texts, labels, epochs=defence.options.noisy_epochs or None, **options
+class Safer(Smoothing):
+    name = "safer"
+    about = "SAFER's uniform draws of nearby words, in front of any model"
+    guarantee = Guarantee(TABLE, "thm-safer")
+    most_swaps = Method.most_swaps
+    remedy = "SAFER needs a table whose linked words have nearly the same neighbours"
+    saved_noise = SaferNoise
+
+    set_size: Count = 100
+    """safer: most words that a word may become"""
+
+    @cached_property
+    def noise(self) -> SaferNoise:
+        return SaferNoise(self.table, set_size=self.set_size)
+
+
+class IntervalBounds(Guarding):
+    name = "ibp"
+    about = "bounds on a bow or cnn, alone or guarding your model"
+    guarantee = Guarantee(TABLE, "thm-ibp")
+    usual_kind = "bow"
+    kinds = ("cnn", "bow")
+
+    def train(self, texts: Iterable[str], labels: Iterable[object], how: Training) -> TrainedModel:
+        from lib.text.models.bounded import train_bounded
+
+        bounded = train_bounded(
+            texts,
+            labels,
+            table=self.table,
+            max_swaps=self.max_swaps,
+            kind=how.kind,
+            guarded=how.as_guard,
+            window=how.window,
+            clean_epochs=how.clean_epochs or 0,
+            epochs=how.noisy_epochs,
+            profile=how.profile,
+            seed=how.seed,
+        )
+        return bounded.model
+
+    def defend(self, model: Model) -> Defended:
+        from lib.text.ibp import BoundedClassifier
+
+        return BoundedClassifier(cast("WordClassifier", model), self.table)
+
+
+class Vote(Guarding):
+    name = "vote"
+    about = "word votes, alone or guarding your model"
+    guarantee = Guarantee(EDITS, "thm-vote")
+    usual_kind = "vote"
+    kinds = ("vote",)
+    trains_with = ("noisy_epochs",)
+
+    def train(self, texts: Iterable[str], labels: Iterable[object], how: Training) -> TrainedModel:
+        return train_votes(
+            texts,
+            labels,
+            max_swaps=self.max_swaps,
+            epochs=how.noisy_epochs or None,
+            profile=how.profile,
+            seed=how.seed,
+        )
+
+
+class PublishedWordDP(Sampled):
+    name = "worddp"
+    about = "WordDP as published"
+    refuted = (
+        "These rows follow the rule of Wang, Tang, Lou and Xiong, “Certified Robustness to Word "
+        "Substitution Attack with Differential Privacy”. Its proof needs a text and its attacked "
+        "version to be sampled from one set, and they are not."
     )
+    most_swaps = Smoothing.most_swaps
+    remedy = "a smaller epsilon needs fewer"
+
+    alpha: Alpha = 0.001
+    epsilon: NonNegative = 0.4
+    """worddp: for the whole text"""
+    estimator: Estimator = "repaired"
+    """worddp: its equation 9, repaired or printed"""
+
+    @cached_property
+    def noise(self) -> Ball:
+        return Ball(self.table, max_swaps=self.max_swaps)
+
+    def defend(self, model: Model) -> WordDP:
+        return WordDP(
+            model,
+            self.noise,
+            epsilon=self.epsilon,
+            estimator=self.estimator,
+            n_samples=self.n_samples,
+            alpha=self.alpha,
+            batch_size=self.batch_size,
+        )
+
+    def certify(self, defended: Defended, text: str, rng: Seed = None) -> Certificate:
+        return cast(WordDP, defended).certify(text, rng=rng)  # the radius is part of its noise
+
+    def fewest_samples(self, text: Text, n_classes: int) -> int:
+        return fewest_samples(
+            n_classes, epsilon=self.epsilon, alpha=self.alpha, estimator=self.estimator
+        )
 
 
-def _train_dne(defence: Defence, texts: Any, labels: Any) -> Any:
-    options = defence.training | defence.options.pick("clean_epochs", "noisy_epochs")
-    return lib.text.train_dne(texts, labels, table=defence.table, **options).model
+class DirichletEnsemble(Sampled):
+    name = "dne"
+    about = "an lstm or cnn on random mixes of synonyms' vectors"
+    kinds = ("lstm", "cnn")
+
+    def train(self, texts: Iterable[str], labels: Iterable[object], how: Training) -> TrainedModel:
+        from lib.text.models.dne import train_dne
+
+        ensemble = train_dne(
+            texts,
+            labels,
+            table=self.table,
+            kind=how.kind,
+            window=how.window,
+            clean_epochs=how.clean_epochs,
+            noisy_epochs=how.noisy_epochs,
+            profile=how.profile,
+            seed=how.seed,
+        )
+        return ensemble.model
+
+    def defend(self, model: Model) -> Defended:
+        from lib.text.models.dne import DNEClassifier
+
+        return DNEClassifier(cast("WordClassifier", model), self.table, n_samples=self.n_samples)
 
 
-def _worddp(defence: Defence, model: Any) -> Any:
-    options = defence.options.pick("epsilon", "estimator", "n_samples", "alpha", "batch_size")
-    return lib.text.WordDP(model, defence.noise, **options)
-
-
-def _worddp_samples(defence: Defence, text: object, n_classes: int) -> int:
-    from lib.text.worddp import fewest_samples
-
-    return fewest_samples(n_classes, **defence.options.pick("epsilon", "alpha", "estimator"))
-
-
-_RECORDS = [
-    Method(
-        name="none",
-        about="the model as it is",
-        reads=("window", "clean_epochs"),
-        most_swaps=EVERY_WORD,
-        sampled=False,
-        defend=lambda defence, model: model,
-    ),
-    Method(
-        name="exponential",
-        about="the exponential mechanism on each word, in front of any model",
-        guarantee=Guarantee(CLASSES, "thm-tight"),
-        parameters={"epsilon": 0.1},
-        noise=lambda table, options: lib.text.ExponentialNoise(
-            lib.text.build_classes(table, max_size=options.max_class_size), epsilon=options.epsilon
-        ),
-        load_noise=lambda path: lib.text.ExponentialNoise.load(path),
-        remedy="a smaller epsilon needs fewer",
-    ),
-    Method(
-        name="mask",
-        about="random masking, in front of any model",
-        guarantee=Guarantee(ANY_WORD, "thm-mask"),
-        # A certificate then needs five sixths of the votes.
-        parameters={"mask_rate": lambda max_swaps: round((2 / 3) ** (1 / max_swaps), 4)},
-        noise=lambda table, options: lib.text.MaskNoise(mask_rate=options.mask_rate),
-        load_noise=lambda path: lib.text.MaskNoise.load(path),
-        remedy="a larger mask_rate needs fewer",
-    ),
-    Method(
-        name="safer",
-        about="SAFER's uniform draws of nearby words, in front of any model",
-        guarantee=Guarantee(TABLE, "thm-safer"),
-        parameters={"set_size": 100},
-        most_swaps=EVERY_WORD,
-        noise=lambda table, options: lib.text.SaferNoise(table, set_size=options.set_size),
-        load_noise=lambda path: lib.text.SaferNoise.load(path),
-        remedy="SAFER needs a table whose linked words have nearly the same neighbours",
-    ),
-    Method(
-        name="ibp",
-        about="bounds on a bow or cnn, alone or guarding your model",
-        guarantee=Guarantee(TABLE, "thm-ibp"),
-        reads=TRAINING,
-        most_swaps=EVERY_WORD,
-        model="bow",
-        kinds=("cnn", "bow"),
-        guards=True,
-        sampled=False,
-        train=_train_bounded,
-        defend=lambda defence, model: lib.text.BoundedClassifier(model, defence.table),
-    ),
-    Method(
-        name="vote",
-        about="word votes, alone or guarding your model",
-        guarantee=Guarantee(EDITS, "thm-vote"),
-        reads=("noisy_epochs",),
-        most_swaps=EVERY_WORD,
-        model="vote",
-        kinds=("vote",),
-        guards=True,
-        sampled=False,
-        train=_train_votes,
-        defend=lambda defence, model: model,
-    ),
-    Method(
-        name="worddp",
-        about="WordDP as published",
-        refuted="These rows follow the rule of Wang, Tang, Lou and Xiong, “Certified Robustness to "
-        "Word Substitution Attack with Differential Privacy”. Its proof needs a text and its "
-        "attacked version to be sampled from one set, and they are not.",
-        parameters={"epsilon": 0.4},
-        reads=(*TRAINING, "n_samples", "alpha", "estimator"),
-        noise=lambda table, options: lib.text.Ball(table, max_swaps=options.max_swaps),
-        defend=_worddp,
-        # The radius is part of this noise.
-        certify=lambda defence, defended, text, rng: defended.certify(text, rng=rng),
-        fewest_samples=_worddp_samples,
-        remedy="a smaller epsilon needs fewer",
-    ),
-    Method(
-        name="dne",
-        about="an lstm or cnn on random mixes of synonyms' vectors",
-        reads=(*TRAINING, "n_samples"),
-        most_swaps=EVERY_WORD,
-        kinds=("lstm", "cnn"),
-        train=_train_dne,
-        defend=lambda defence, model: lib.text.DNEClassifier(
-            model, defence.table, n_samples=defence.options.n_samples
-        ),
-    ),
+_RECORDS: list[type[Method]] = [
+    NoDefence,
+    Vote,
+    IntervalBounds,
+    Exponential,
+    Mask,
+    Safer,
+    PublishedWordDP,
+    DirichletEnsemble,
 ]
-
 METHODS = {method.name: method for method in _RECORDS}
-
-
-def described(*, certifying: bool = False) -> dict[str, str]:
-    """Each method's line of help, with what it guarantees."""
-    lines = {}
-    for name, method in METHODS.items():
-        claim = "unsound" if method.refuted else "no certificate"
-        if method.guarantee:
-            claim = f"certifies {method.guarantee.threat.unit} {method.guarantee.threat.scope}"
-        if method.certifies or not certifying:
-            lines[name] = f"{method.about}: {claim}"
-    return lines

@@ -1,5 +1,7 @@
 """The guides that the leaderboard's attacks ask, each against the plain route to its scores."""
 
+from typing import ClassVar
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -28,7 +30,8 @@ from lib.text import (
     SynonymTable,
     Text,
 )
-from lib.text.models.defence import Defence, Method
+from lib.text.methods import DirichletEnsemble
+from lib.text.models.method import Method, Smoothing
 from lib.text.smoothing import SEARCH_DRAWS, FixedDraws
 
 WORDS = [f"w{i}" for i in range(12)]
@@ -112,7 +115,7 @@ def test_nearest_keeps_the_closest_substitutes():
 
 @pytest.mark.parametrize("method", ["encoding", "exponential"])
 def test_class_certificates_count_only_on_a_table_of_classes(method, monkeypatch):
-    monkeypatch.setattr(Defence, "train", lambda *_: random_model(LSTMClassifier))
+    monkeypatch.setattr(Method, "train", lambda *_: random_model(LSTMClassifier))
     rows = pd.DataFrame({"text": [TEXT], "label": ["a"]})
     classes = SynonymTable({word: group for group in CLASSES.groups for word in group})
     for table, covers in (classes, True), (TABLE, False):
@@ -121,9 +124,12 @@ def test_class_certificates_count_only_on_a_table_of_classes(method, monkeypatch
 
 
 def test_a_method_that_declares_no_guarantee_has_none(monkeypatch):
-    monkeypatch.setattr(Defence, "train", lambda *_: random_model(LSTMClassifier))
-    toy = Method(name="toy", about="", noise=lambda table, options: MaskNoise(mask_rate=0.9))
-    monkeypatch.setitem(ENTRIES, "toy", Entry(toy))
+    monkeypatch.setattr(Method, "train", lambda *_: random_model(LSTMClassifier))
+
+    class Toy(Smoothing):
+        noise: ClassVar = MaskNoise(mask_rate=0.9)
+
+    monkeypatch.setitem(ENTRIES, "toy", Entry(Toy))
     rows = pd.DataFrame({"text": [TEXT], "label": ["a"]})
     made = {
         name: make_contender(name, rows, TABLE, max_swaps=2, profile="quick", seed=0)
@@ -135,7 +141,8 @@ def test_a_method_that_declares_no_guarantee_has_none(monkeypatch):
 
 @pytest.mark.parametrize("name", ["none", "worddp", "encoding", "safer", "mask", "dne"])
 def test_each_search_keeps_to_the_table_and_the_budget(name, monkeypatch):
-    monkeypatch.setattr(Defence, "train", lambda *_: random_model(LSTMClassifier))
+    monkeypatch.setattr(DirichletEnsemble, "train", lambda *_: random_model(LSTMClassifier))
+    monkeypatch.setattr(Method, "train", lambda *_: random_model(LSTMClassifier))
     rows = pd.DataFrame({"text": [TEXT], "label": ["a"]})
     made = make_contender(name, rows, TABLE, max_swaps=2, profile="quick", seed=0)
     label = made.predict(TEXT, np.random.default_rng(0)) or 0

@@ -9,7 +9,7 @@ from lib.errors import InputError
 def fill(path, computed):
     def compute(numbers):
         computed.extend(numbers)
-        return [{"value": f"={number}"} for number in numbers]
+        return [{"row": number, "value": f"={number}"} for number in numbers]
 
     return RunFolder(str(path), {"seed": 0}).fill([2, 5, 7], compute, label="")
 
@@ -49,7 +49,7 @@ def test_a_kill_while_failed_rows_are_retried_loses_no_row(tmp_path):
 
     def compute(numbers):
         assert numbers == [1]
-        return [{"why": ""}]
+        return [{"row": 1, "why": ""}]
 
     folder.fill([0, 1, 2], compute, label="", failure=lambda row: row["why"])
     assert (tmp_path / "rows.csv").read_text().split() == ["row,why", "0,", "1,", "2,"]
@@ -58,9 +58,9 @@ def test_a_kill_while_failed_rows_are_retried_loses_no_row(tmp_path):
 def test_the_rows_so_far_are_reported_on_the_way_and_at_an_interrupt(tmp_path, monkeypatch):
     def compute(numbers):
         monkeypatch.setattr("dpbook.folder.REPORT_EVERY", -1)
-        yield {}
+        yield {"row": 0}
         monkeypatch.undo()
-        yield from [{}, {}]
+        yield from [{"row": 1}, {"row": 2}]
         raise KeyboardInterrupt
 
     seen = []

@@ -9,11 +9,9 @@ import pandas as pd
 import pytest
 from distributed import LocalCluster
 
-from dpbook.jobs.attack.rows import AttackJob
-from dpbook.jobs.certify.rows import CertifyJob
-from dpbook.notebooks import find_notebook
 from dpbook.workers import in_order, require_cluster
 from lib.errors import InputError
+from tests.jobs.text import runs
 
 # The lock cannot be pickled. The first worker to meet the word "boom" is killed, once.
 MODEL = """
@@ -44,11 +42,8 @@ def fuse(tmp_path, monkeypatch):
 def rows(name, **given):
     usual = {"data": "data.csv", "model": "model.py:predict", "synonyms": "table.json"}
     usual |= {"method": "exponential"} if name == "certify" else {}
-    notebook = find_notebook(name)
-    parameters = notebook.check(notebook.defaults() | usual | {"epsilon": 0.7} | given)
-    job = (CertifyJob if name == "certify" else AttackJob)(parameters)
-    getattr(job, name)(job.base_model())
-    return (job.folder.path / "rows.csv").read_text()
+    runs.run(name, **usual | {"epsilon": 0.7} | given)
+    return Path(given["out_dir"], "rows.csv").read_text()
 
 
 def test_local_workers_give_the_rows_of_one_process_though_one_is_killed(fuse):

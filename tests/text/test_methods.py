@@ -1,28 +1,18 @@
 """The records are the one list: the jobs, the help and the guides follow them."""
 
-import json
 import re
-from dataclasses import dataclass, replace
+import subprocess
+import sys
 from pathlib import Path
 
-import numpy as np
-import pandas as pd
 import pytest
 
-from dpbook.command import main
-from dpbook.jobs.attack import report as attack_report
-from dpbook.jobs.attack.rows import AttackJob
-from dpbook.jobs.certify import report as certify_report
-from dpbook.jobs.certify.rows import CertifyJob
+from dpbook.jobs.attack.settings import ATTACKS
 from dpbook.jobs.text.settings import WINDOWS
-from dpbook.notebooks import find_notebook
 from lib.errors import InputError
-from lib.text import SynonymClasses, build_classes, load_defended
-from lib.text.masking import MASK, overlap_tradeoff
-from lib.text.methods import CLASSES, METHODS
-from lib.text.models.defence import OWN_PARAMETERS, Guarantee, Method
+from lib.text.methods import METHODS
+from lib.text.models.method import Guarding, Smoothing
 from lib.text.models.training import KINDS
-from lib.text.words import Copies
 
 ROOT = Path(__file__).parents[2]
 
@@ -40,74 +30,70 @@ def names(cell):
 
 def test_the_guides_tables_follow_the_records():
     rows = {names(row[0])[0]: row for row in table("certify", "`method`")}
-    assert rows.keys() == {name for name, method in METHODS.items() if method.certifies}
+    assert rows.keys() == {name for name, method in METHODS.items() if method.certifies()}
     for name, (_, claim, own_model, _) in rows.items():
         threat = METHODS[name].guarantee and METHODS[name].guarantee.threat
         assert claim.lower() == (f"{threat.unit} {threat.scope}" if threat else "**nothing**")
-        assert (own_model == "Behind a guard") == METHODS[name].guards
+        assert (own_model == "Behind a guard") == issubclass(METHODS[name], Guarding)
     assert {name for row in table("attack", "`defence`") for name in names(row[0])} == set(METHODS)
     listed = {(names(row[1])[0], names(row[0])[0]) for row in table("certify", "Parameter")}
-    assert listed == {(m.name, parameter) for m in METHODS.values() for parameter in m.parameters}
+    shared = {*Smoothing.own_settings(), *Guarding.own_settings()}
+    assert listed == {(m.name, n) for m in METHODS.values() for n in {*m.own_settings()} - shared}
+
+
+def test_the_guides_table_of_attacks_follows_the_records():
+    listed = {names(row[0])[0]: tuple(names(row[-1])) for row in table("attack", "`attack`")}
+    assert listed == {name: attack.own_settings for name, attack in ATTACKS.items()}
 
 
 @pytest.mark.parametrize("method", METHODS.values(), ids=METHODS)
-def test_a_record_names_a_theorem_of_the_book_and_parameters_of_the_jobs(method):
-    assert set(method.parameters) <= set(OWN_PARAMETERS)
-    if method.guarantee and method.name != "vote":
+def test_a_guarantee_names_a_theorem_of_the_book(method):
+    if method.guarantee:
         label = f":label: {method.guarantee.theorem}\\n".encode()
         assert any(label in path.read_bytes() for path in ROOT.glob("notebooks/*/*.ipynb"))
+
+
+def test_a_method_takes_only_its_own_settings():
+    with pytest.raises(InputError, match="Unknown parameter 'epsilon'"):
+        METHODS["mask"](max_swaps=1, epsilon=0.1)
 
 
 def test_the_jobs_know_each_kind_of_model_without_importing_it():
     assert {kind: cls.usual_window for kind, cls in KINDS.items()} == WINDOWS
 
 
-@dataclass(frozen=True)
-class MaskSynonyms:
-    classes: SynonymClasses
-    rate: float
+#: Runs after the recipe of the page on contributing, in a process that has not yet made the jobs.
+USE_THE_RECIPE = """
+from pathlib import Path
 
-    def sample(self, text, n, rng):
-        at = [i for i, word in enumerate(text.folded) if len(self.classes(word)) > 1]
-        masked = rng.random((n, len(at))) < self.rate
-        words = [*(text.words[i] for i in at), MASK]
-        return Copies(text, at, words, np.where(masked, len(at), np.arange(len(at))))
+import pytest
+from dpbook import jobs
+from dpbook.command import main
+from lib.errors import InputError
+from lib.text import load_defended
 
-    def tradeoff(self, text, swaps):
-        return overlap_tradeoff(self.rate**swaps)
+Path("table.json").write_text('{"film": ["movie"]}')
+Path("model.py").write_text("f = lambda texts: [[0.5, 'good' in text] for text in texts]")
+Path("data.csv").write_text("text,label\\ngood film,pos\\nbad film,neg\\n")
+given = {"data": "data.csv", "model": "model.py:f", "synonyms": "table.json", "max_swaps": 5}
+
+# 0.8 to the third power is just over one half, and 0.75 to the second.
+for out_dir, own, radius in [("a", {}, 3), ("b", {"synonym_rate": "0.75"}, 2)]:
+    summary = jobs.run("certify", method="toy", out_dir=out_dir, **given, **own).summary
+    assert sum(summary["certified_accuracy_by_radius"]) == 1 + radius
+    assert load_defended(out_dir, "model.py:f").certify("film", max_swaps=5, rng=0).radius == radius
+main(["help", "certify"])
+
+METHODS["toy"].guarantee = None
+with pytest.raises(InputError, match="method cannot be 'toy'"):
+    jobs.run("certify", method="toy", **given)
+assert jobs.run("attack", defence="toy", **given).summary["clean_accuracy"] == 1
+"""
 
 
-def test_a_noise_and_one_record_work_everywhere(tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-    Path("table.json").write_text(json.dumps({"film": ["movie"]}))
-    Path("model.py").write_text("f = lambda texts: [[0.5, 'good' in text] for text in texts]")
-    pd.DataFrame({"text": ["good film", "bad film"], "label": ["pos", "neg"]}).to_csv("data.csv")
-
-    def parameters(job, **given):
-        notebook = find_notebook(job)
-        given |= {"data": "data.csv", "model": "model.py:f", "synonyms": "table.json"}
-        return notebook.check(notebook.defaults() | given | {"max_swaps": 5, "out_dir": job})
-
-    toy = Method(
-        name="toy",
-        about="masks synonyms",
-        parameters={"mask_rate": 0.8},
-        noise=lambda table, options: MaskSynonyms(build_classes(table), options.mask_rate),
-    )
-    monkeypatch.setitem(METHODS, "toy", toy)
-    with pytest.raises(InputError, match="method cannot be 'toy'"):
-        parameters("certify", method="toy")
-    attack = AttackJob(parameters("attack", defence="toy"))
-    assert (
-        attack_report.summarise(attack, attack.attack(attack.base_model()))["clean_accuracy"] == 1
-    )
-
-    METHODS["toy"] = replace(toy, guarantee=Guarantee(CLASSES, "lem-overlap"))
-    job = CertifyJob(parameters("certify", method="toy"))
-    rows = job.certify(job.base_model())
-    certify_report.write_report(job, rows)
-    # 0.8 to the third power is just over one half.
-    assert rows["radius"].tolist() == [3, 3]
-    assert load_defended("certify", "model.py:f").certify("film", max_swaps=2).radius == 2
-    main(["help", "certify"])
-    assert "toy: masks synonyms: certifies swaps inside" in capsys.readouterr().out
+def test_a_noise_and_one_record_work_everywhere(tmp_path):
+    page = (ROOT / "book/contributing.md").read_text(encoding="utf-8")
+    recipe = re.search(r"## Add a certificate method.*?```python\n(.*?)```", page, re.DOTALL)[1]
+    command = [sys.executable, "-c", recipe + USE_THE_RECIPE]
+    said = subprocess.run(command, cwd=tmp_path, check=True, stdout=subprocess.PIPE).stdout
+    assert b"toy: masks the words that have synonyms: certifies swaps inside" in said

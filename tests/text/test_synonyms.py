@@ -28,8 +28,7 @@ def test_the_links_for_classes_do_not_depend_on_what_was_looked_up():
 def test_the_smoother_the_noises_and_the_jobs_import_nothing_slow():
     code = """
 import sys
-import lib.text.methods
-assert "numpy" not in sys.modules
+import dpbook.jobs.attack.job, dpbook.jobs.certify.job
 from lib.text import Ball, ExponentialNoise, MaskNoise, PWWS, SaferNoise, SmoothedClassifier, WordDP
 from lib.text import build_classes, load_synonyms
 table = load_synonyms()

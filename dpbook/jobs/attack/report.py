@@ -1,121 +1,60 @@
-"""What an `attack` run found: its summary, its plot, and each swap in its text."""
+"""The verdict of an `attack` run, its plot, and each change in its text."""
 
-from typing import Any
+import re
+from collections import Counter
+from collections.abc import Sequence
+from typing import cast
 
-import numpy as np
-import pandas as pd
 from markupsafe import Markup
 
-from dpbook.jobs.attack.rows import AttackJob
+from dpbook.folder import RunFolder
+from dpbook.jobs.attack.rows import AttackedRow
+from dpbook.jobs.attack.settings import ATTACKS, Settings
+from dpbook.jobs.attack.summary import AttackSummary
 from dpbook.jobs.text import findings
-from dpbook.jobs.text.findings import described
-from dpbook.jobs.text.job import untouched
-from dpbook.report import Level, Plot, Report, Summary, Verdict, counted
-from lib.text.attacks.victim import (
-    ABSTAINED,
-    NO_SCORES,
-    NOTHING_TO_TRY,
-    OUT_OF_QUERIES,
-    SEARCH_ENDED,
-    count_edits,
-)
+from dpbook.jobs.text.defences import NewGuard, SavedGuard
+from dpbook.jobs.text.pipeline import Plan
+from dpbook.report import Level, Plot, Report, Verdict, counted
+from lib.text.methods import NoDefence
+from lib.text.models.method import Sampled
 
-_TITLES = {"pwws": "PWWS", "textfooler": "TextFooler", "genetic": "the genetic attack"}
-_TEXTS_SHOWN = 2000
-_CONTEXT = 60
-#: The ways in which an attack can fail and show nothing.
-_DOUBTS = {
-    "n_out_of_queries": (OUT_OF_QUERIES, "The query budget ran out"),
-    "n_no_scores": (NO_SCORES, "The model gave only labels, or scores that never moved,"),
-    "n_nothing_to_try": (NOTHING_TO_TRY, "The attack had nothing to try"),
-    "n_abstained_under_attack": (ABSTAINED, "The attack made the classifier abstain"),
-}
+#: The most broken texts that a report shows. `rows.csv` has them all.
+TEXTS_SHOWN = 2000
+#: Characters shown on each side of a change.
+CONTEXT = 60
 
 
-def summarise(job: AttackJob, rows: pd.DataFrame) -> Summary:
-    """The contents of `summary.json`. Accuracies are over all the rows used."""
-    kinds = {kind: rows["result_type"] == kind for kind in ("Successful", "Failed", "Skipped")}
-    attacked = rows[~kinds["Skipped"]]
-    labels = rows["ground_truth_output"]
-    doubts = {name: rows["stop_reason"].str.startswith(why) for name, (why, _) in _DOUBTS.items()}
-    if job.gives_only_labels:
-        # A guard's or a noise's scores move, but they do not show the way through the model.
-        doubts["n_no_scores"] |= rows["stop_reason"].str.startswith(SEARCH_ENDED)
-    doubtful = pd.DataFrame(doubts).any(axis=1)
-    withstood = kinds["Failed"] & ~doubtful
-    summary = findings.accuracies(
-        labels,
-        clean_accuracy=~kinds["Skipped"],
-        accuracy_under_attack=kinds["Failed"],
-        withstood_accuracy=withstood,
-    )
-
-    errors = rows[rows["stop_reason"].str.startswith("error")].set_index("row")["stop_reason"]
-    warnings = findings.error_warnings(errors, len(rows), "attacked")
-    faults = findings.prediction_faults(job, rows["original_output"], labels)
-    faults += findings.model_faults(job, rows)
-    warnings += faults
-    for name, (_, what) in _DOUBTS.items():
-        if doubts[name].any():
-            warnings.append(
-                f"{what} on {counted(doubts[name].sum(), 'texts')}. That shows no robustness, so "
-                "such a text does not count as right after the attack, though it is Failed."
-            )
-    cost = count_edits if job.settings.unit == "edits" else len
-    swaps = rows.loc[kinds["Successful"], "edits"].map(cost).to_numpy(int)
-    idle = doubtful.sum() >= len(attacked) / 2 or untouched(job.words_covered)
-    broke_most = 2 * len(swaps) > len(attacked)
-    inconclusive = bool(faults or (idle and not broke_most))
-    void = "The attack is inconclusive" if inconclusive else ""
-    return {
-        "format": "dpbook-attack-summary",
-        "format_version": 1,
-        "inconclusive": inconclusive,
-        **summary,
-        **findings.share("success_rate", len(swaps), len(attacked)),
-        "accuracy_by_swaps": ((len(attacked) - np.bincount(swaps).cumsum()) / len(rows)).tolist(),
-        "result_types": {kind: int(found.sum()) for kind, found in kinds.items()},
-        **{name: int(found.sum()) for name, found in doubts.items()},
-        "mean_queries": float(attacked["num_queries"].mean()) if len(attacked) else None,
-        "mean_swaps": float(swaps.mean()) if len(swaps) else None,
-        "classes": job.inputs.classes,
-        "words_covered": job.words_covered,
-        "floors_missed": findings.floors_missed(job, summary, "withstood_accuracy", void=void),
-        "warnings": job.warnings + warnings,
-        "parameters": job.settings.used(),
-    }
-
-
-def _headline(job: AttackJob, summary: Summary) -> str:
-    s = job.settings
+def _headline(settings: Settings, plan: Plan, summary: AttackSummary) -> str:
     defence = "with no defence"
-    if job.method.certifies or job.method.sampled:
-        defence = f"{'guarded' if job.guard else 'defended'} by {s.defence}"
-    threat = f"{_TITLES.get(s.attack, 'a search')} with at most {counted(s.max_swaps, s.unit)}"
-    if s.covered_only:
+    if isinstance(plan.defence, NewGuard | SavedGuard):
+        defence = f"guarded by {settings.defence}"
+    elif not isinstance(plan.method, NoDefence):
+        defence = f"defended by {settings.defence}"
+    attack = ATTACKS[settings.attack]
+    threat = f"{attack.title} with at most {counted(plan.method.max_swaps, attack.unit)}"
+    if settings.covered_only:
         threat += " that the defence covers"
-    sentences = [
-        f"Of {summary['n_rows']:,} texts, the classifier {defence} gets "
-        f"{described(summary, 'clean_accuracy')} right."
-    ]
-    doubtful = sum(summary[name] for name in _DOUBTS)
+    clean = findings.described(summary["clean_accuracy"], summary["clean_accuracy_interval"])
+    sentences = [f"Of {summary['n_rows']:,} texts, the classifier {defence} gets {clean} right."]
     if summary["inconclusive"]:
         broken = summary["result_types"]["Successful"]
         sentences.append(f"The result of {threat} is inconclusive: it broke {broken:,} of them.")
     else:
-        sentences.append(f"{described(summary, 'withstood_accuracy')} withstand {threat}.")
-    if doubtful and not summary["inconclusive"]:
-        sentences.append(f"On {counted(doubtful, 'right texts')} the search is inconclusive.")
+        withstood = summary["withstood_accuracy"]
+        share = findings.described(withstood, summary["withstood_accuracy_interval"])
+        sentences.append(f"{share} withstand {threat}.")
+        if doubtful := summary["result_types"]["Failed"] - round(withstood * summary["n_rows"]):
+            sentences.append(f"On {counted(doubtful, 'right texts')} the search is inconclusive.")
     if summary["mean_swaps"] is not None:
         sentences.append(
             f"The attack succeeds on {summary['success_rate']:.1%} of the right ones, with "
-            f"{summary['mean_swaps']:.1f} {s.unit} on average, and asks "
+            f"{summary['mean_swaps']:.1f} {attack.unit} on average, and asks "
             f"{summary['mean_queries']:,.0f} queries a text."
         )
     return " ".join(sentences)
 
 
-def _broken_classes(summary: Summary) -> list[str]:
+def _broken_classes(summary: AttackSummary) -> list[str]:
     """Name each class that loses half of its right answers. A rare one barely moves the total."""
     found = []
     for label, figures in summary["per_class"].items():
@@ -128,15 +67,15 @@ def _broken_classes(summary: Summary) -> list[str]:
     return found
 
 
-def _verdict(job: AttackJob, summary: Summary) -> Verdict:
+def _verdict(settings: Settings, plan: Plan, summary: AttackSummary) -> Verdict:
     advice = []
     if summary["n_out_of_queries"]:
         advice.append("Raise query_budget, so that each search can end.")
     if summary["n_no_scores"]:
         advice.append("Have the model return its scores, which lead a search to weak spots.")
-    if summary["n_no_scores"] and job.settings.attack != "edits":
+    if summary["n_no_scores"] and settings.attack != "edits":
         advice.append("Or try attack edits, which can search without them.")
-    elif summary["n_nothing_to_try"] or untouched(job.words_covered):
+    elif summary["n_nothing_to_try"] or findings.few_swaps(summary["words_covered"]):
         advice.append("Try attack edits, which needs no synonym table.")
     advice.append("For a proof, run the certify job. A better search may break more than this one.")
     broken = _broken_classes(summary)
@@ -151,10 +90,10 @@ def _verdict(job: AttackJob, summary: Summary) -> Verdict:
     ]
     level, answer = next((level, answer) for holds, level, answer in answers if holds)
     reasons = summary["floors_missed"] + broken[:5]
-    return Verdict(level, answer, _headline(job, summary), advice, reasons)
+    return Verdict(level, answer, _headline(settings, plan, summary), advice, reasons)
 
 
-def accuracy_plot(summary: Summary) -> Plot:
+def accuracy_plot(summary: AttackSummary) -> Plot:
     shares = summary["accuracy_by_swaps"] or [summary["clean_accuracy"]] * 2
     caption = (
         f"Accuracy falls from {shares[0]:.1%} to {shares[-1]:.1%} as the attacks that needed more "
@@ -166,8 +105,8 @@ def accuracy_plot(summary: Summary) -> Plot:
 
 
 def _shortened(gap: str) -> str:
-    start, end = gap[:_CONTEXT].rsplit(" ", 1)[0], gap[-_CONTEXT:].split(" ", 1)[-1]
-    return gap if len(gap) < 3 * _CONTEXT else f"{start} … {end}"
+    start, end = gap[:CONTEXT].rsplit(" ", 1)[0], gap[-CONTEXT:].split(" ", 1)[-1]
+    return gap if len(gap) < 3 * CONTEXT else f"{start} … {end}"
 
 
 class _Paragraph(Markup):
@@ -176,29 +115,41 @@ class _Paragraph(Markup):
     _repr_html_ = Markup.__html__
 
 
-def highlighted(row: Any) -> Markup:
-    """A row's swaps, each in the words around it."""
+def highlighted(row: AttackedRow) -> Markup:
+    """A row's changes, each in the words around it."""
+    text = row["original_text"]
     changes = Markup()
     end = 0
-    for offset, old, new in row.edits:
-        before = _shortened(row.original_text[end:offset])
-        changes += Markup("{}<del>{}</del> <ins>{}</ins>").format(before, old, new)
+    for offset, old, new in cast(Sequence[tuple[int, str, str]], row["edits"]):
+        changes += Markup("{}<del>{}</del> <ins>{}</ins>").format(
+            _shortened(text[end:offset]), old, new
+        )
         end = offset + len(old)
-    title = f"Row {row.row}: {row.original_output} becomes {row.perturbed_output}."
-    rest = _shortened(row.original_text[end:])
-    return _Paragraph("<p><strong>{}</strong> {}{}</p>").format(title, changes, rest)
+    title = f"Row {row['row']}: {row['original_output']} becomes {row['perturbed_output']}."
+    return _Paragraph("<p><strong>{}</strong> {}{}</p>").format(
+        title, changes, _shortened(text[end:])
+    )
 
 
-def write_report(job: AttackJob, rows: pd.DataFrame) -> Report:
+def write_report(
+    settings: Settings,
+    plan: Plan,
+    folder: RunFolder,
+    summary: AttackSummary,
+    rows: list[AttackedRow],
+) -> Report[AttackSummary]:
     """Report on these rows, which may be only those done so far."""
-    summary = summarise(job, rows)
-    won = rows[rows["result_type"] == "Successful"].head(_TEXTS_SHOWN)
-    reasons = rows["stop_reason"].str.replace(r"[:;].*", "", regex=True)
+    broken = [row for row in rows if row["result_type"] == "Successful"]
+    outcomes = Counter(
+        (re.split("[:;]", row["stop_reason"])[0], row["result_type"]) for row in rows
+    )
     # The flat curve of a search that showed nothing would pass for robustness.
-    drawn = not (summary["inconclusive"] or findings.is_partial(job, summary))
+    drawn = not (summary["inconclusive"] or findings.is_partial(plan, summary))
     parts = {
+        "unit": ATTACKS[settings.attack].unit,
+        "sampled": isinstance(plan.method, Sampled),
         "plots": [accuracy_plot(summary)] if drawn else [],
-        "outcomes": rows.groupby([reasons, "result_type"]).size(),
-        "changes": list(map(highlighted, won.itertuples())),
+        "outcomes": dict(sorted(outcomes.items())),
+        "changes": [highlighted(row) for row in broken[:TEXTS_SHOWN]],
     }
-    return findings.write(job, "attack", _verdict(job, summary), summary, **parts)
+    return findings.write("attack", plan, folder, _verdict(settings, plan, summary), summary, parts)

@@ -1,126 +1,119 @@
-"""The settings of the `attack` job."""
+"""The settings of the `attack` job, and the attacks that it offers."""
 
-from typing import Literal
+from typing import Literal, NamedTuple, Self
 
-from pydantic import field_validator
+from pydantic import field_validator, model_validator
 
-import lib.settings
-from lib.settings import (
-    Count,
-    Many,
-    Maybe,
-    Name,
-    NonNegative,
-    Positive,
-    Probability,
-    Profile,
-    Share,
-    Whole,
+from dpbook.jobs.text.settings import (
+    Choice,
+    TextSettings,
+    method_help,
+    one_of,
+    with_settings_of_methods,
 )
-from lib.text.methods import described
+from lib.settings import Count, Maybe, Name, Probability, Share, Whole
+from lib.text.methods import METHODS
+from lib.text.models.method import Method
 
 
-class Settings(lib.settings.Settings):
-    profile: Profile = "quick"
-    """quick for the embedded data, paper for the full sets"""
-    data: Name = "imdb"
-    """imdb, ag_news, or a CSV, TSV, text, JSON Lines, Parquet or xlsx file"""
-    text_column: Name = "text"
-    """the column of texts, by name or by position from 0"""
-    label_column: Name = "label"
-    """the column of true labels, likewise"""
-    header: Maybe[bool] = None
-    """whether the first line names the columns; unset, found from the file"""
-    sheet: Maybe[Name] = None
-    """of a workbook; unset, the first that has both columns"""
-    encoding: Name = "utf-8"
-    """of text files"""
-    limit: Maybe[Count] = None
-    """rows to sample; unset, all of a file, or 100 (paper: 2,000) built in"""
-    model: Maybe[Name] = None
-    """lstm, cnn, bow, a folder, a hub name or file.py:name; unset, to suit"""
-    fine_tune: bool = False
-    """train a Hugging Face model on the noise first"""
-    learning_rate: Positive = 5e-5
-    """of that fine-tuning"""
-    classes: Maybe[Many[Name]] = None
-    """labels of your model's columns; unset, the sorted labels"""
-    train_data: Maybe[Name] = None
-    """what a model or guard trains on; unset, a split of data"""
-    window: Maybe[Count] = None
-    """words of a text that a new model reads; unset, 400 (bow: 1,000)"""
-    clean_epochs: Maybe[Whole] = None
-    """epochs with no defence; unset, to suit the model and data"""
-    noisy_epochs: Maybe[Whole] = None
-    """epochs with the noise or bound after those; unset, likewise"""
-    synonyms: Name = "wordnet"
-    """wordnet, counterfitted, or a JSON file of substitutes"""
-    attack: Literal["edits", "pwws", "textfooler", "genetic"] = "edits"
-    """edits of any kind; or pwws, textfooler or genetic swaps"""
-    max_swaps: Maybe[Count] = None
-    """most words changed; unset, to suit the texts (edits), or else 20"""
+class AttackRecord(NamedTuple):
+    #: Its name in a sentence of the report.
+    title: str
+    #: One line for `dpbook help`.
+    about: str
+    #: The settings that it alone takes.
+    own_settings: tuple[str, ...]
+    #: What `max_swaps` counts.
+    unit: Literal["swaps", "edits"] = "swaps"
+
+
+ATTACKS = {
+    "edits": AttackRecord("a search", "typos, and added, deleted or replaced words", (), "edits"),
+    "pwws": AttackRecord("PWWS", "synonyms, the most harmful first", ("retry", "entity_model")),
+    "textfooler": AttackRecord(
+        "TextFooler", "synonyms that keep the meaning", ("encoder", "min_similarity")
+    ),
+    "genetic": AttackRecord(
+        "the genetic attack", "synonyms, bred over many queries", ("population", "generations")
+    ),
+}
+
+
+@with_settings_of_methods
+class Settings(TextSettings):
+    out_dir: Name = "out/attack"
+    """where results go; the same run resumes there"""
+    fail_under: Maybe[Share] = None
+    """status 3 if a lower share withstands, or it is inconclusive"""
+    fail_under_class: Maybe[Share] = None
+    """the same for each class"""
+    attack: Name = "edits"
+    """the search"""
     query_budget: Maybe[Whole] = None
     """texts scored a row; unset, 5,000 for edits, 2,000 with noise"""
     pos_filter: Maybe[bool] = None
     """keep the part of speech; unset, for wordnet in pwws, textfooler"""
     retry: bool = False
-    """pwws only: after a failure, go again and choose each substitute afresh"""
+    """pwws: after a failure, go again and choose each substitute afresh"""
     entity_model: Maybe[Name] = None
-    """pwws only: swap names too, found by this tagger"""
+    """pwws: swap names too, found by this tagger"""
     encoder: Maybe[Name] = None
-    """textfooler only: a sentence encoder that bars unlike phrases"""
+    """textfooler: a sentence encoder that bars unlike phrases"""
     min_similarity: Probability = 0.7
-    """the least cosine that the encoder accepts"""
+    """textfooler: the least cosine that the encoder accepts"""
     population: Count = 60
-    """genetic only: texts in a generation"""
+    """genetic: texts in a generation"""
     generations: Count = 40
-    """genetic only: the most that are bred"""
+    """genetic: the most that are bred"""
     defence: Name = "none"
     """what protects the model"""
     guard: Maybe[Name] = None
     """a certify run's out_dir, to attack its guard and train none"""
     covered_only: bool = False
     """use only the swaps that the defence's certificate covers"""
-    max_class_size: Count = 8
-    """exponential only: most words in a synonym class"""
-    epsilon: Maybe[NonNegative] = None
-    """unset, 0.1 a word (exponential) or 0.4 a text (worddp)"""
-    mask_rate: Maybe[Probability] = None
-    """the chance of masking a word; unset, to suit the method"""
-    set_size: Maybe[Count] = None
-    """most words that a word may become; unset, 100 (safer)"""
-    estimator: Literal["repaired", "printed"] = "repaired"
-    """worddp only: eq. 9 repaired, or printed"""
-    max_accuracy_loss: Share = 0.02
-    """that a guard may cost your model"""
-    n_samples: Count = 1000
-    """noisy copies behind each answer of a defence"""
-    early_stop: bool = True
-    """stop drawing once the votes suffice"""
-    alpha: Probability = 0.001
-    """the chance that such an answer is a mistake"""
-    fail_under: Maybe[Share] = None
-    """status 3 if a lower share withstands, or it is inconclusive"""
-    fail_under_class: Maybe[Share] = None
-    """the same for each class"""
-    batch_size: Count = 128
-    """texts given to the model at once"""
-    workers: Count = 1
-    """processes of a local Dask cluster; 1 uses none"""
-    scheduler: Maybe[Name] = None
-    """the address of a Dask cluster of your own"""
-    seed: Whole = 0
-    """fixes the rows sampled, the training, the noise and the search"""
-    out_dir: Name = "out/attack"
-    """where results go; the same run resumes there"""
 
     @classmethod
     def choices(cls) -> dict[str, dict[str, str]]:
-        return {"defence": described()}
+        return {
+            "attack": {name: attack.about for name, attack in ATTACKS.items()},
+            "defence": {name: method_help(method) for name, method in METHODS.items()},
+        }
+
+    def method_class(self) -> type[Method]:
+        return METHODS[self.defence]
+
+    def chosen(self) -> list[Choice]:
+        attacks = {name: set(attack.own_settings) for name, attack in ATTACKS.items()}
+        # Every attack reads the synonym table, whatever the defence.
+        defences = {name: self.used_by(method) | {"synonyms"} for name, method in METHODS.items()}
+        return [Choice("attack", self.attack, attacks), Choice("defence", self.defence, defences)]
+
+    def counts_edits(self) -> bool:
+        return ATTACKS[self.attack].unit == "edits" or super().counts_edits()
+
+    def unused(self, *, trains_guard: bool) -> set[str]:
+        unused = super().unused(trains_guard=trains_guard)
+        return unused if self.encoder else unused | {"min_similarity"}
+
+    @field_validator("attack")
+    @classmethod
+    def _known_attack(cls, name: str) -> str:
+        return one_of(name, ATTACKS)
 
     @field_validator("defence")
     @classmethod
-    def _known(cls, name: str) -> str:
-        if name not in (known := cls.choices()["defence"]):
-            raise ValueError(f"it should be one of {', '.join(known)}")
-        return name
+    def _known_defence(cls, name: str) -> str:
+        return one_of(name, METHODS)
+
+    @model_validator(mode="after")
+    def _can_keep_to_covered_swaps(self) -> Self:
+        if not self.covered_only:
+            return self
+        if self.entity_model:
+            raise ValueError("Swaps of names leave the table: drop entity_model or covered_only.")
+        if ATTACKS[self.attack].unit == "edits" and self.method_class().unit() != "edits":
+            raise ValueError(
+                f"Defence {self.defence} does not cover edits, so covered_only is for a search "
+                "over synonyms. Give -p attack pwws, or leave out covered_only."
+            )
+        return self

@@ -1,8 +1,11 @@
 """Labelled texts for a job: reading them, holding some out, sampling, and matching labels."""
 
+import json
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -10,17 +13,32 @@ import pandas as pd
 from dpbook.jobs.text.settings import TextSettings
 from lib.data import load_ag_news, load_imdb
 from lib.errors import InputError
+from lib.runs.claim import legacy, pinned, stored_identity
 from lib.runs.tables.labelled import read_labelled
 from lib.runs.tables.names import select_columns
 from lib.runs.tables.source import Source
 from lib.text.models.labels import label_key, sorted_labels
+from lib.text.models.spot_check import SpotCheck
+from lib.text.words import Text
 
 BUILT_IN = {"imdb": load_imdb, "ag_news": load_ag_news}
+#: Rows of a built-in set that each profile tests, unless `limit` is given.
+BUILT_IN_LIMIT = {"quick": 100, "paper": 2000}
 MAX_CLASSES = 1000
 MAX_TEXTS = 10_000_000
+MAX_CHARACTERS = 100_000
 
 
-def read_texts(source: str, part: str, settings: TextSettings) -> pd.DataFrame:
+class Split(NamedTuple):
+    #: The rows offered for training, which are none if the job trains nothing.
+    train: pd.DataFrame
+    #: The rows that may be tested.
+    pool: pd.DataFrame
+    #: What to tell the user about it.
+    notes: Sequence[str] = ()
+
+
+def _read_texts(source: str, part: str, settings: TextSettings) -> pd.DataFrame:
     """`text` and `label` from a file, or from the `train` or `test` part of a built-in set."""
     columns = [settings.text_column, settings.label_column]
     if source in BUILT_IN:
@@ -30,7 +48,7 @@ def read_texts(source: str, part: str, settings: TextSettings) -> pd.DataFrame:
     elif not Path(source).suffix and not Path(source).exists():
         raise InputError(f"{source!r} is neither a file nor one of {', '.join(BUILT_IN)}.")
     else:
-        layout = settings.pick("encoding", "header", "sheet")
+        layout = settings.model_dump(include={"encoding", "header", "sheet"})
         file = Source(path=Path(source), named=columns, most_rows=MAX_TEXTS, **layout)
         rows = read_labelled(file)
     rows = rows.set_axis(["text", "label"], axis=1)
@@ -41,6 +59,92 @@ def read_texts(source: str, part: str, settings: TextSettings) -> pd.DataFrame:
             f"the limit is {MAX_CLASSES:,}. Is it the right label_column?"
         )
     return rows
+
+
+def read_data(settings: TextSettings) -> pd.DataFrame:
+    """All of `data`, with one spelling for each label."""
+    data = _read_texts(settings.data, "test", settings)
+    return respell(data, class_names(data["label"]))
+
+
+def split_for_training(settings: TextSettings, data: pd.DataFrame) -> Split:
+    """Train on `train_data`, or else a built-in set's training part, or else most of the file."""
+    if settings.train_data or settings.data in BUILT_IN:
+        return Split(_read_texts(settings.train_data or settings.data, "train", settings), data)
+    return Split(*hold_out(data, seed=settings.seed))
+
+
+def split_as_trained(settings: TextSettings, data: pd.DataFrame, saved_guard: str | None) -> Split:
+    """For a model that is used as it is: all the rows, but for any that a job trained it on."""
+    if settings.train_data:
+        raise InputError(
+            f"train_data is for a model or a guard that the job trains, or for fine_tune; "
+            f"{settings.model} is used as it is."
+        )
+    source = saved_guard or settings.model_name
+    unseen = _held_out_by(source, data)
+    if unseen is None or legacy(settings.folder).tests_training_rows:
+        return Split(data[:0], data)
+    note = f"{source} was trained on this file, so only the rows that it has not seen are used."
+    return Split(data[:0], unseen, [note])
+
+
+def tested_on_training_rows(source: str, data: pd.DataFrame, rows: pd.DataFrame) -> list[str]:
+    """A warning if the model in `source` was trained on some of `rows` after all."""
+    unseen = _held_out_by(source, data)
+    if unseen is None or rows.index.isin(unseen.index).all():
+        return []
+    return ["The model was trained on most of data, which inflates accuracy."]
+
+
+def _held_out_by(source: str, data: pd.DataFrame) -> pd.DataFrame | None:
+    """The rows of `data` that a run kept for testing, if it trained its model on the others.
+
+    `source` is the run's `out_dir`, or the `model` folder in that. For anything else this is None.
+    """
+    folder = Path(source).expanduser()
+    run = folder.parent if folder.name == "model" else folder
+    with suppress(OSError, ValueError):
+        identity = stored_identity(run)
+        if not identity or "model" not in pinned(run):
+            return None
+        _, held = hold_out(data, seed=identity["seed"])
+        tested = {
+            json.loads(line)["row"] for line in (run / "rows.jsonl").read_bytes().splitlines()
+        }
+        check = SpotCheck.load(run)
+        same_file = check is None or set(check.answers) <= set(data["text"])
+        if same_file and tested and tested <= set(held.index):
+            return held
+    return None
+
+
+def rows_to_test(settings: TextSettings, pool: pd.DataFrame) -> pd.DataFrame:
+    usual = BUILT_IN_LIMIT[settings.profile] if settings.data in BUILT_IN else None
+    return sample_rows(pool, limit=settings.limit or usual, seed=settings.seed)
+
+
+def unusable(text: str) -> str:
+    """Why a text is not given to the model, or "" if it is."""
+    if len(text) > MAX_CHARACTERS:
+        return f"the text is longer than the limit, {MAX_CHARACTERS:,} characters"
+    return "" if text.strip() else "the text is empty"
+
+
+def usable_rows(rows: pd.DataFrame) -> pd.DataFrame:
+    """Those with a label and a usable text."""
+    return rows[(rows["label"] != "") & (rows["text"].map(unusable) == "")]
+
+
+def spread(rows: pd.DataFrame, count: int) -> list[str]:
+    """About `count` usable texts, from all through the rows."""
+    return [text for text in rows["text"][:: 1 + len(rows) // count] if not unusable(text)]
+
+
+def median_words(rows: pd.DataFrame) -> int:
+    """Of about a thousand of the usable texts."""
+    usable = rows[rows["text"].map(unusable) == ""]
+    return round(np.median([len(Text(text).words) for text in spread(usable, 1000)] or [0]))
 
 
 def class_names(labels: Iterable[str]) -> list[str]:

@@ -1,38 +1,105 @@
-"""What the two text reports share: shares with 95% intervals, each class's figures, and floors."""
+"""What the two text reports share: shares with 95% intervals, warnings, and floors."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import TypedDict, TypeVar
 
 import numpy as np
 import pandas as pd
 
+from dpbook.folder import RunFolder
 from dpbook.jobs import BelowFloor
-from dpbook.jobs.shares import INTERVAL_ALPHA, share
-from dpbook.jobs.text.job import TextJob
-from dpbook.report import Plot, Report, Summary, Verdict, counted, new_axes
+from dpbook.jobs.shares import INTERVAL_ALPHA, interval
+from dpbook.jobs.text.pipeline import Plan
+from dpbook.jobs.text.settings import TextSettings
+from dpbook.report import Plot, Report, Verdict, counted, new_axes
 from lib.dp import clopper_pearson_interval
+from lib.text.classifiers import Model
+from lib.text.words import Text
+
+#: A table that offers a swap for a smaller share of the words barely touches the texts.
+FEW_WORDS = 0.15
 
 
-def described(summary: Summary, name: str) -> str:
-    low, high = summary[f"{name}_interval"]
-    return f"{summary[name]:.1%} (95% interval {low:.1%} to {high:.1%})"
+class TextSummary(TypedDict):
+    """The keys of `summary.json` that both jobs write. Every share is over all the rows used."""
+
+    n_rows: int
+    #: The label of each of the model's columns.
+    classes: list[str]
+    clean_accuracy: float
+    clean_accuracy_interval: list[float]
+    #: The commonest label, and its share.
+    majority_class: str | None
+    majority_baseline: float
+    #: For each label, its `n_rows` and each of the job's accuracies.
+    per_class: dict[str, dict[str, float]]
+    #: The share of the texts' words that have a swap, if the run uses a synonym table.
+    words_covered: float | None
+    floors_missed: list[str]
+    warnings: list[str]
+    parameters: dict[str, object]
 
 
-def accuracies(labels: pd.Series, **right: pd.Series) -> Summary:
-    """Each named accuracy, over all the rows and for each label, and the majority baseline."""
-    summary: Summary = {"n_rows": len(labels)}
-    for name, hits in right.items():
-        summary |= share(name, hits.sum(), len(labels))
+JobSummary = TypeVar("JobSummary", bound=TextSummary)
+
+
+def described(share: float, ends: Sequence[float]) -> str:
+    return f"{share:.1%} (95% interval {ends[0]:.1%} to {ends[1]:.1%})"
+
+
+def summarise(plan: Plan, labels: pd.Series, **right: pd.Series) -> TextSummary:
+    """`right` has each accuracy's name, `clean_accuracy` among them, with the rows that count."""
     groups = pd.DataFrame(right)[labels != ""].groupby(labels)
     sizes = groups.size()
-    return summary | {
+    return {
+        "n_rows": len(labels),
+        "classes": plan.model.classes,
+        "clean_accuracy": float(right["clean_accuracy"].mean()),
+        "clean_accuracy_interval": interval(right["clean_accuracy"]),
         "majority_class": sizes.idxmax() if len(sizes) else None,
         "majority_baseline": int(max(sizes, default=0)) / len(labels),
         "per_class": groups.mean().assign(n_rows=sizes).to_dict("index"),
+        "words_covered": None,
+        "floors_missed": [],
+        "warnings": list(plan.warnings),
+        "parameters": plan.parameters,
     }
 
 
-def prediction_faults(job: TextJob, predictions: pd.Series, labels: pd.Series) -> list[str]:
+def truncated(model: Model, text: str) -> list[str]:
+    """A note for a row whose text is longer than the model reads."""
+    window = getattr(model, "window", None)
+    if not window:
+        return []
+    if hasattr(model, "count_tokens"):
+        length, unit = model.count_tokens(text), "tokens"
+    else:
+        length, unit = len(Text(text).words), "words"
+    note = f"truncated: the model reads the first {window} of {length} {unit}"
+    return [note] if length > window else []
+
+
+def few_swaps(words_covered: float | None) -> list[str]:
+    """A warning if the table has a swap for only a small share of the texts' words."""
+    if words_covered is None or words_covered >= FEW_WORDS:
+        return []
+    return [
+        f"The synonym table barely touches these texts: {words_covered:.1%} of their words have a "
+        "swap, so the result says little. Is it in their language? Method vote and attack edits "
+        "need no synonym table."
+    ]
+
+
+def links_left_out(links: Sequence[tuple[str, str]], consequence: str) -> list[str]:
+    if not links:
+        return []
+    return [
+        f"{len(links):,} links of the synonym table, such as {links[0][0]!r} to {links[0][1]!r}, "
+        f"do not put one word in place of one word and are {consequence}."
+    ]
+
+
+def prediction_faults(predictions: pd.Series, labels: pd.Series, n_classes: int) -> list[str]:
     answered = (predictions != "") & (labels != "")
     predictions = predictions[answered]
     labels = labels[answered]
@@ -41,7 +108,7 @@ def prediction_faults(job: TextJob, predictions: pd.Series, labels: pd.Series) -
             f"Every prediction is the same constant class, {predictions.iloc[0]!r}. "
             "Such a model is robust, and useless."
         ]
-    if (predictions == labels).mean() < 1 / len(job.inputs.classes):
+    if (predictions == labels).mean() < 1 / n_classes:
         return [
             "Accuracy is below chance. If the model's columns do not follow the sorted labels, "
             "name them in order with classes."
@@ -49,11 +116,10 @@ def prediction_faults(job: TextJob, predictions: pd.Series, labels: pd.Series) -
     return []
 
 
-def model_faults(job: TextJob, rows: pd.DataFrame) -> list[str]:
-    count = sum(bool(job.failure(row)) for row in rows.to_dict("records"))
-    if not count:
+def model_faults(n_failed: int) -> list[str]:
+    if not n_failed:
         return []
-    return [f"The model failed on {counted(count, 'rows')}. The same command tries them again."]
+    return [f"The model failed on {counted(n_failed, 'rows')}. The same command tries them again."]
 
 
 def error_warnings(reasons: pd.Series, n_rows: int, what: str) -> list[str]:
@@ -66,29 +132,31 @@ def error_warnings(reasons: pd.Series, n_rows: int, what: str) -> list[str]:
     ]
 
 
-def floors_missed(job: TextJob, summary: Summary, name: str, *, void: str) -> list[str]:
-    """How the accuracy called `name` falls short of `fail_under` and `fail_under_class`.
+def floors_missed(
+    settings: TextSettings, summary: TextSummary, name: str, accuracy: float, *, unfit: str
+) -> list[str]:
+    """How the `accuracy` called `name` falls short of `fail_under` and `fail_under_class`.
 
-    `void` says why that figure shows nothing, if it does not. Then it passes no floor.
+    `unfit` says why that figure shows nothing, if it does not. Then it passes no floor.
     """
-    if void and (job.settings.fail_under, job.settings.fail_under_class) != (None, None):
-        return [f"{void}, so it passes no floor.", *floors_missed(job, summary, name, void="")]
-    checks = [(name, summary[name], "fail_under")]
+    overall, by_class = settings.fail_under, settings.fail_under_class
+    missed = []
+    if unfit and (overall is not None or by_class is not None):
+        missed.append(f"{unfit}, so it passes no floor.")
+    if overall and accuracy < overall:
+        missed.append(f"{name} is {accuracy:.4g}, below fail_under={overall:g}.")
     for label, figures in summary["per_class"].items():
-        checks.append((f"{name} of class {label!r}", figures[name], "fail_under_class"))
-    return [
-        f"{what} is {value:.4g}, below {floor}={getattr(job.settings, floor):g}."
-        for what, value, floor in checks
-        if value < (getattr(job.settings, floor) or 0)
-    ]
+        if by_class and figures[name] < by_class:
+            missed.append(
+                f"{name} of class {label!r} is {figures[name]:.4g}, below "
+                f"fail_under_class={by_class:g}."
+            )
+    return missed
 
 
-def require_floors(summary: Summary) -> None:
-    if summary["floors_missed"]:
-        raise BelowFloor(" ".join(summary["floors_missed"][:5]))
-
-
-def share_plot(shares: Sequence[float], summary: Summary, caption: str, *, x: str, y: str) -> Plot:
+def share_plot(
+    shares: Sequence[float], summary: TextSummary, caption: str, *, x: str, y: str
+) -> Plot:
     """Shares of the texts at 0, 1, 2, … swaps."""
     n = summary["n_rows"]
     swaps = np.arange(len(shares))
@@ -101,16 +169,33 @@ def share_plot(shares: Sequence[float], summary: Summary, caption: str, *, x: st
     return Plot(figure, caption)
 
 
-def is_partial(job: TextJob, summary: Summary) -> bool:
-    """A partial report has no plot, as a dying kernel has little time."""
-    return summary["n_rows"] < len(job.inputs.rows)
+def is_partial(plan: Plan, summary: TextSummary) -> bool:
+    """A partial report has no plot, since a process that is being stopped has little time."""
+    return summary["n_rows"] < len(plan.rows)
 
 
-def write(job: TextJob, name: str, verdict: Verdict, summary: Summary, **parts: Any) -> Report:
-    partial = is_partial(job, summary)
+def write(
+    job: str,
+    plan: Plan,
+    folder: RunFolder,
+    verdict: Verdict,
+    summary: JobSummary,
+    parts: Mapping[str, object],
+) -> Report[JobSummary]:
+    """Write the job's report. `parts` is what else its template reads."""
+    partial = is_partial(plan, summary)
     if partial:
         verdict = Verdict("caution", "Partial result.", verdict.headline)
-    parts |= {"job": job, "partial": partial}
-    report = Report(f"jobs/{name}/report.html.jinja", verdict, summary, parts)
-    report.write(job.folder.path, finished=not partial)
+    parts = {**parts, "plan": plan, "partial": partial}
+    report = Report(f"jobs/{job}/report.html.jinja", verdict, summary, parts)
+    report.write(folder.path, finished=not partial)
+    return report
+
+
+def conclude(report: Report[JobSummary], plan: Plan) -> Report[JobSummary]:
+    """Print the verdict, and fail if a floor is missed."""
+    report.announce(said=plan.warnings)
+    print(f"The report is {plan.settings.folder / 'report.html'}")
+    if missed := report.summary["floors_missed"]:
+        raise BelowFloor(" ".join(missed[:5]))
     return report

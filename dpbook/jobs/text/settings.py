@@ -1,51 +1,159 @@
-"""The parameters of the two text jobs. Their notebooks say what each one means.
+"""The settings that `certify` and `attack` share, and which of them a given run can use.
 
-A notebook leaves unset each parameter that only some runs use, so that a job can tell which ones
-the user gave. Their defaults are here and in `Options`.
+A method's own settings, such as `epsilon`, are declared in its record in `lib.text.methods`.
 """
 
-import math
-from collections.abc import Collection
-from dataclasses import dataclass, fields, replace
+from collections.abc import Collection, Mapping
 from pathlib import Path
-from typing import Any, Self
+from typing import Annotated, NamedTuple, Self, TypeVar
+
+from pydantic import Field, create_model, model_validator
 
 from dpbook.workers import require_cluster
-from lib.errors import InputError
-from lib.runs.claim import stored_identity
-from lib.settings import Settings
+from lib.settings import Count, Many, Maybe, Name, Positive, Profile, Settings, Share, Whole
 from lib.text.methods import METHODS
-from lib.text.models.defence import TRAINING, Method, Options
+from lib.text.models.method import Method
 
 #: The kinds of model that a job can train on any noise, and the words that each reads.
 WINDOWS = {"lstm": 400, "cnn": 400, "bow": 1000}
-#: Each attack, and the parameters that it alone takes.
-ATTACKS = {
-    "edits": (),
-    "pwws": ("retry", "entity_model"),
-    "textfooler": ("encoder", "min_similarity"),
-    "genetic": ("population", "generations"),
-}
-ACCURACY_LOSS = 0.02
-#: Enough for `edits` to search a text of 1,250 words to the end.
-EDIT_QUERIES = 5000
-#: A query of a defence that draws noise costs several calls of the model, so they are rationed.
-SAMPLED_QUERIES = 2000
-#: In a run's identity. A run without it had 20 swaps and no query budget by default, and held out
-#: a fifth of a guard's rows however few they were. It resumes as it began.
-DEFAULTS_VERSION = 2
-_LIMITS = {"n_samples": 10**9, "batch_size": 10**6, "population": 10**5, "window": 10**9}
 
 
-def usual_edits(n_words: float) -> int:
-    """The default radius for texts of this length: a third of its square root.
+class Choice(NamedTuple):
+    """A setting that picks a method or an attack."""
 
-    A text's lead grows more slowly than its length, since most words say little about its class.
+    name: str
+    value: str
+    #: For each value that it can have, the settings which that value uses and some other does not.
+    #: `model bow` stands for giving `bow` as the model.
+    uses: Mapping[str, set[str]]
 
-    >>> [usual_edits(n_words) for n_words in (3, 12, 30, 175, 1000)]
-    [1, 1, 2, 4, 11]
-    """
-    return max(1, round(math.sqrt(n_words) / 3))
+    @property
+    def foreign(self) -> set[str]:
+        """The settings that only its other values use."""
+        return set().union(*self.uses.values()) - self.uses[self.value]
+
+
+class TextSettings(Settings):
+    profile: Profile = "quick"
+    """quick for the embedded data, paper for the full sets"""
+    data: Name = "imdb"
+    """imdb, ag_news, or a CSV, TSV, text, JSON Lines, Parquet or xlsx file"""
+    text_column: Name = "text"
+    """the column of texts, by name or by position from 0"""
+    label_column: Name = "label"
+    """the column of true labels, likewise"""
+    header: Maybe[bool] = None
+    """whether the first line names the columns; unset, found from the file"""
+    sheet: Maybe[Name] = None
+    """of a workbook; unset, the first that has both columns"""
+    encoding: Name = "utf-8"
+    """of text files"""
+    limit: Maybe[Count] = None
+    """rows to sample; unset, all of a file, or 100 (paper: 2,000) built in"""
+    model: Maybe[Name] = None
+    """lstm, cnn, bow, a folder, a hub name or file.py:name; unset, to suit"""
+    classes: Maybe[Many[Name]] = None
+    """labels of your model's columns; unset, the sorted labels"""
+    fine_tune: bool = False
+    """train a Hugging Face model on the noise first"""
+    learning_rate: Positive = 5e-5
+    """of that fine-tuning"""
+    train_data: Maybe[Name] = None
+    """what a model or guard trains on; unset, a split of data"""
+    window: Maybe[Annotated[Count, Field(le=10**9)]] = None
+    """words of a text that a new model reads; unset, 400 (bow: 1,000)"""
+    clean_epochs: Maybe[Whole] = None
+    """epochs with no defence; unset, to suit the model and data"""
+    noisy_epochs: Maybe[Whole] = None
+    """epochs with the noise or bound after those; unset, likewise"""
+    synonyms: Name = "wordnet"
+    """wordnet, counterfitted, or a JSON file of substitutes"""
+    max_swaps: Maybe[Count] = None
+    """most words changed; unset, 20 swaps, or edits to suit the texts' length"""
+    batch_size: Annotated[Count, Field(le=10**6)] = 128
+    """texts given to the model at once; does not change the draws"""
+    workers: Count = 1
+    """processes of a local Dask cluster; 1 uses none"""
+    scheduler: Maybe[Name] = None
+    """the address of a Dask cluster of your own"""
+    seed: Whole = 0
+    """fixes the rows sampled, the training and every random draw"""
+    # Each job gives these a default and a line of help of its own.
+    out_dir: Name
+    fail_under: Maybe[Share]
+    fail_under_class: Maybe[Share]
+
+    def method_class(self) -> type[Method]:
+        """The record of the method that defends the model."""
+        raise NotImplementedError
+
+    def chosen(self) -> list[Choice]:
+        """The settings that pick a method or an attack, the most important first."""
+        raise NotImplementedError
+
+    def counts_edits(self) -> bool:
+        """Whether `max_swaps` counts edits of any kind, of which a text can bear only a few."""
+        return self.method_class().unit() == "edits"
+
+    @property
+    def folder(self) -> Path:
+        return Path(self.out_dir).expanduser()
+
+    @property
+    def model_name(self) -> str:
+        return self.model or self.method_class().usual_kind
+
+    @property
+    def trains_from_scratch(self) -> bool:
+        return self.model_name in (*WINDOWS, self.method_class().usual_kind)
+
+    @property
+    def given(self) -> set[str]:
+        """The settings that the user gave. Switching one off asks for nothing."""
+        return {name for name in self.model_fields_set if getattr(self, name) is not False}
+
+    def unused(self, *, trains_guard: bool) -> set[str]:
+        """The settings that have no effect on the run."""
+        unused = {name for choice in self.chosen() for name in choice.foreign}
+        if self.trains_from_scratch:
+            unused.add("classes")
+        elif self.fine_tune:
+            unused.add("window")
+        elif not trains_guard:
+            unused |= {"window", "clean_epochs", "noisy_epochs"}
+        if not trains_guard:
+            unused.add("max_accuracy_loss")
+        if not self.fine_tune:
+            unused.add("learning_rate")
+        return unused & set(type(self).model_fields)
+
+    def used_by(self, method: type[Method]) -> set[str]:
+        """The settings that `method` can use, of those that some method cannot."""
+        names = {*method.own_settings(), *method.trains_with}
+        names |= {f"model {kind}" for kind in method.kinds or WINDOWS}
+        if method.listed_in():
+            names.add("synonyms")
+        if not method.kinds:  # it works with any model, and so with a fine-tuned one
+            names |= {"fine_tune", "learning_rate"}
+        if not method.kinds and self.fine_tune:
+            names.add("noisy_epochs")
+        return names
+
+    @model_validator(mode="before")
+    @classmethod
+    def _none_means_unset(cls, given: dict[str, object]) -> dict[str, object]:
+        return {name: value for name, value in given.items() if value is not None}
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        require_cluster(self.workers, self.scheduler)
+        if self.text_column == self.label_column:
+            raise ValueError("text_column and label_column must be different columns.")
+        for choice in self.chosen():
+            if choice.name in self.given:
+                break  # a command that names its attack and no defence means none
+            _refuse_foreign(choice, {*self.given, f"model {self.model}"})
+        return self
 
 
 def _either(names: Collection[str]) -> str:
@@ -53,257 +161,50 @@ def _either(names: Collection[str]) -> str:
     return f"{', '.join(others)} or {last}" if others else last
 
 
-@dataclass(frozen=True, kw_only=True)
-class TextSettings(Options):
-    data: str
-    text_column: str
-    label_column: str
-    encoding: str
-    header: bool | None = None
-    sheet: str | None = None
-    limit: int | None = None
-    fine_tune: bool | None = None
-    learning_rate: float | None = None
-    classes: list[str] | None = None
-    train_data: str | None = None
-    synonyms: str = "wordnet"
-    fail_under: float | None = None
-    fail_under_class: float | None = None
-    workers: int
-    scheduler: str | None = None
-    out_dir: str
-    #: The parameters that have a value or are switched on, before any default of this module.
-    given: frozenset[str] = frozenset()
-    #: The parameters that have no effect on this run. `for_inputs` finds them.
-    unused: frozenset[str] = frozenset()
-
-    @classmethod
-    def read(cls, parameters: Settings) -> Self:
-        """From a notebook's parameters. Bad combinations are refused."""
-        values = {name: value for name, value in parameters if value is not None}
-        if "early_stop" not in parameters.model_fields_set:
-            del values["early_stop"]
-        given = frozenset(
-            name for name in parameters.model_fields_set if values.get(name, False) is not False
-        )
-        return cls(**values, given=given)._checked()
-
-    @property
-    def record(self) -> Method:
-        raise NotImplementedError
-
-    @property
-    def counts_edits(self) -> bool:
-        """Whether `max_swaps` counts edits of any kind, of which a text can bear only a few."""
-        guarantee = self.record.guarantee
-        return guarantee is not None and guarantee.threat.unit == "edits"
-
-    @property
-    def trains_from_scratch(self) -> bool:
-        return self.model in (*WINDOWS, self.record.model)
-
-    @property
-    def accuracy_limit(self) -> float:
-        return ACCURACY_LOSS if self.max_accuracy_loss is None else self.max_accuracy_loss
-
-    def resumed(self) -> dict | None:
-        """What identifies the run that `out_dir` already holds, if any."""
-        return stored_identity(Path(self.out_dir).expanduser())
-
-    def has_first_defaults(self) -> bool:
-        """Whether this resumes a run from before `DEFAULTS_VERSION`."""
-        resumed = self.resumed()
-        return resumed is not None and "defaults" not in resumed
-
-    def _takes(self, method: Method) -> set[str]:
-        """The parameters that `method` can use, of those that some method cannot."""
-        names = {*method.parameters, *method.reads}
-        names |= {f"model {kind}" for kind in method.kinds or WINDOWS}
-        if method.listed_in:
-            names.add("synonyms")
-        if method.listed_in == "classes":
-            names.add("max_class_size")
-        if method.guards:
-            names.add("max_accuracy_loss")
-        if not method.kinds:
-            names |= {"fine_tune", "learning_rate"}
-        if not method.kinds and self.fine_tune:
-            names.add("noisy_epochs")
-        return names
-
-    def _choices(self) -> dict[str, dict[str, set[str]]]:
-        """For each parameter that chooses a method or an attack, what each of its values takes."""
-        raise NotImplementedError
-
-    def _foreign(self, choice: str) -> set[str]:
-        """The parameters that only other values of `choice` take."""
-        takes = self._choices()[choice]
-        return set().union(*takes.values()) - takes[getattr(self, choice)]
-
-    def _require_named(self, choice: str) -> None:
-        """Refuse a command that leaves `choice` at its default, and seems to mean another."""
-        default = getattr(self, choice)
-        if foreign := self._foreign(choice) & {*self.given, f"model {self.model}"}:
-            takes = self._choices()[choice]
-            best = max(takes, key=lambda value: len(takes[value] & foreign))
-            meant = takes[best] & foreign
-            owners = [value for value in takes if takes[value] >= meant]
-            raise InputError(
-                f"The default {choice}, {default}, does not use {_either(sorted(meant))}. Name the "
-                f"{choice} that you mean, as in -p {choice} {best}. It can be {_either(owners)}."
-            )
-        begun = (self.resumed() or {}).get(choice, default)
-        if begun != default:
-            raise InputError(
-                f"out_dir {self.out_dir} holds a run of {choice} {begun}, and the default is "
-                f"{default}. Add -p {choice} {begun} to resume it, or choose another out_dir."
-            )
-
-    def _checked(self) -> Self:
-        require_cluster(self.workers, self.scheduler)
-        for name, most in _LIMITS.items():
-            if (getattr(self, name, None) or 0) > most:
-                raise InputError(f"{name} is {getattr(self, name):,}; the limit is {most:,}.")
-        if self.text_column == self.label_column:
-            raise InputError("text_column and label_column must be different columns.")
-        for choice in self._choices():
-            # A command that names its attack and no defence means none.
-            if choice in self.given:
-                break
-            self._require_named(choice)
-        early_stop = self.early_stop
-        if early_stop is None:
-            resumed = self.resumed()
-            early_stop = resumed is None or resumed.get("early_stop")
-        # Off is stored as None, which is how a run from before these parameters reads.
-        return replace(
-            self,
-            model=self.model or self.record.model,
-            fine_tune=self.fine_tune or None,
-            early_stop=early_stop or None,
+def _refuse_foreign(default: Choice, given: set[str]) -> None:
+    """Refuse `-p epsilon 0.1` with no method, for example: the default method would ignore it."""
+    if foreign := default.foreign & given:
+        uses = default.uses
+        likeliest = max(uses, key=lambda value: len(uses[value] & foreign))
+        explained = uses[likeliest] & foreign
+        possible = [value for value in uses if uses[value] >= explained]
+        raise ValueError(
+            f"The default {default.name}, {default.value}, does not use "
+            f"{_either(sorted(explained))}. Name the {default.name} that you mean, as in "
+            f"-p {default.name} {likeliest}. It can be {_either(possible)}."
         )
 
-    def _unused(self, *, guarded: bool) -> set[str]:
-        unused = set().union(*map(self._foreign, self._choices()))
-        if self.trains_from_scratch:
-            unused.add("classes")
-        elif self.fine_tune:
-            unused.add("window")
-        elif not guarded:
-            unused.update(TRAINING)
-        if not guarded:
-            unused.add("max_accuracy_loss")
-        if not self.fine_tune:
-            unused.add("learning_rate")
-        return unused
 
-    def for_inputs(self, *, guarded: bool, n_words: float) -> Self:
-        """With the defaults that depend on the model, and on the texts' usual number of words.
-
-        An unused parameter goes back to its default, so that it cannot matter after all.
-        """
-        max_swaps = self.max_swaps
-        if "max_swaps" not in self.given and self.counts_edits and not self.has_first_defaults():
-            max_swaps = usual_edits(n_words)
-        kind = self.record.model if guarded else str(self.model)
-        filled = replace(
-            self,
-            max_swaps=max_swaps,
-            window=self.window or WINDOWS.get(kind, 400),
-            learning_rate=self.learning_rate or 5e-5,
-            max_accuracy_loss=self.accuracy_limit,
-        )
-        unused = self._unused(guarded=guarded)
-        reset: dict[str, Any] = {f.name: f.default for f in fields(self) if f.name in unused}
-        return replace(filled, **reset, unused=frozenset(reset)).settled(self.record)
-
-    def used(self) -> dict[str, Any]:
-        """The parameters as a run records them, with None for each that had no effect."""
-        names = [name for name in vars(self) if name not in ("given", "unused")]
-        return {name: None if name in self.unused else getattr(self, name) for name in names}
-
-    def ignored(self) -> list[str]:
-        """A warning for each parameter that was given and has no effect."""
-        chosen = ", ".join(f"{choice} {getattr(self, choice)}" for choice in self._choices())
-        return [
-            f"{name} has no effect with {chosen} and model {self.model}, and was ignored."
-            for name in sorted(self.given & self.unused)
-        ]
+def one_of(name: str, known: Collection[str]) -> str:
+    if name not in known:
+        raise ValueError(f"it should be {_either(known)}")
+    return name
 
 
-@dataclass(frozen=True, kw_only=True)
-class CertifySettings(TextSettings):
-    method: str = "vote"
-
-    @property
-    def record(self) -> Method:
-        return METHODS[self.method]
-
-    def _choices(self) -> dict[str, dict[str, set[str]]]:
-        # A refusal suggests the first method that fits, so one that needs no sampling leads.
-        methods = sorted(METHODS.values(), key=lambda method: method.sampled)
-        return {"method": {m.name: self._takes(m) for m in methods if m.certifies}}
-
-    def _checked(self) -> Self:
-        if not self.record.guarantee and (self.fail_under or self.fail_under_class):
-            raise InputError(f"{self.method} certifies nothing, so it cannot meet a floor.")
-        return super()._checked()
+def method_help(method: type[Method]) -> str:
+    claim = "unsound" if method.refuted else "no certificate"
+    if method.guarantee:
+        claim = f"certifies {method.unit()} {method.guarantee.threat.scope}"
+    return f"{method.about}: {claim}"
 
 
-@dataclass(frozen=True, kw_only=True)
-class AttackSettings(TextSettings):
-    attack: str = "edits"
-    query_budget: int | None = None
-    pos_filter: bool | None = None
-    retry: bool = False
-    entity_model: str | None = None
-    encoder: str | None = None
-    min_similarity: float = 0.7
-    population: int = 60
-    generations: int = 40
-    defence: str = "none"
-    guard: str | None = None
-    covered_only: bool
+JobSettings = TypeVar("JobSettings", bound=TextSettings)
 
-    @property
-    def record(self) -> Method:
-        return METHODS[self.defence]
 
-    @property
-    def unit(self) -> str:
-        """What `max_swaps` counts."""
-        return "edits" if self.attack == "edits" else "swaps"
+def with_settings_of_methods(job: type[JobSettings]) -> type[JobSettings]:
+    """Add each method's own settings to a job's, so that a new method needs no edit here.
 
-    @property
-    def counts_edits(self) -> bool:
-        return self.unit == "edits" or super().counts_edits
-
-    def _choices(self) -> dict[str, dict[str, set[str]]]:
-        # Every attack reads the synonym table, whatever the defence.
-        defences = {name: self._takes(method) | {"synonyms"} for name, method in METHODS.items()}
-        return {"attack": {name: set(own) for name, own in ATTACKS.items()}, "defence": defences}
-
-    def _unused(self, *, guarded: bool) -> set[str]:
-        return super()._unused(guarded=guarded) | (set() if self.encoder else {"min_similarity"})
-
-    def _usual_queries(self) -> int | None:
-        if self.record.sampled:
-            return SAMPLED_QUERIES
-        return EDIT_QUERIES if self.attack == "edits" and not self.has_first_defaults() else None
-
-    def _checked(self) -> Self:
-        settings = super()._checked()
-        if self.entity_model and self.covered_only:
-            raise InputError("Swaps of names leave the table: drop entity_model or covered_only.")
-        covers = self.record.guarantee.threat.unit if self.record.guarantee else "swaps"
-        if self.covered_only and self.unit not in ("swaps", covers):
-            raise InputError(
-                f"Defence {self.defence} does not cover edits, so covered_only is for a search "
-                "over synonyms. Give -p attack pwws, or leave out covered_only."
+    A name that methods share is added once. If their defaults differ, its help gives each.
+    """
+    fields = {}
+    for name in dict.fromkeys(name for m in METHODS.values() for name in m.own_settings()):
+        declared = [m.model_fields[name] for m in METHODS.values() if name in m.own_settings()]
+        first = declared[0]
+        default, about = None if first.default_factory else first.default, first.description
+        if any(field.default != first.default for field in declared):
+            default = None
+            about = "; ".join(
+                f"{field.description}, {field.default} if unset" for field in declared
             )
-        if self.query_budget is None:
-            settings = replace(settings, query_budget=self._usual_queries())
-        if self.pos_filter is None:
-            by_part = self.synonyms == "wordnet" and self.attack in ("pwws", "textfooler")
-            settings = replace(settings, pos_filter=by_part)
-        return settings
+        fields[name] = first.rebuild_annotation(), Field(default, description=about)
+    return create_model(job.__name__, __base__=job, __module__=job.__module__, **fields)  # type: ignore[call-overload]

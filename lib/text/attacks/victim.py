@@ -20,6 +20,8 @@ NOTHING_TO_TRY = "no word has a substitute"
 OUT_OF_QUERIES = "query budget ran out"
 NO_SCORES = "the scores never moved"
 ABSTAINED = "the classifier abstains on the attacked text"
+#: The reasons that show nothing about the text's robustness.
+INCONCLUSIVE = (OUT_OF_QUERIES, NO_SCORES, NOTHING_TO_TRY, ABSTAINED)
 
 
 T = TypeVar("T")
@@ -72,8 +74,8 @@ class AttackResult:
 
     @property
     def inconclusive(self) -> bool:
-        """Whether the attack failed for want of queries, of scores, or of anything to try."""
-        return self.stop_reason in (OUT_OF_QUERIES, NO_SCORES, NOTHING_TO_TRY)
+        """Whether the attack failed for want of queries, scores or swaps, or on an abstention."""
+        return self.stop_reason in INCONCLUSIVE
 
     @property
     def word_edits(self) -> int:

@@ -1,65 +1,43 @@
-"""What a method declares about itself, and a method set up for one table and one budget.
+"""What a method of defence declares about itself. `lib.text.methods` has one class for each.
 
-Importing this is quick: a noise or a model is imported when a method first needs it.
+A class is the method's record: its name, its guarantee, and a field for each of its own settings.
+An instance is that method set up for one synonym table and one radius.
+
+Importing this does not import torch. A function that needs torch imports it.
 """
 
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, Literal, Self
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Annotated, ClassVar, Literal, NamedTuple, Protocol, Self, cast
 
-import lib.text
+from pydantic import Field, InstanceOf, field_validator
+
 from lib.errors import InputError
+from lib.runs.stored import Format
+from lib.settings import Count, Probability, Settings, Share
+from lib.text.attacks.victim import Randomised
+from lib.text.classes import SynonymClasses
+from lib.text.classifiers import Model, Scores
+from lib.text.smoothing import (
+    LAST_SHARE,
+    MANY,
+    Certificate,
+    Noise,
+    Sampler,
+    Seed,
+    SmoothedClassifier,
+    fewest_samples,
+)
+from lib.text.synonyms import SynonymTable, table_as_json, table_from_json
+from lib.text.words import Text
 
-if TYPE_CHECKING:
-    from lib.text.smoothing import Certificate, Seed
-    from lib.text.synonyms import SynonymTable
-    from lib.text.words import Text
+_TABLE_FORMAT = Format("dpbook-synonyms")
 
-#: The options that only some methods take. A method's `parameters` gives their defaults.
-OWN_PARAMETERS = ("epsilon", "mask_rate", "set_size")
-#: The options of training a network, and those of the smoothing engine.
-TRAINING = ("window", "clean_epochs", "noisy_epochs")
-SAMPLING = ("n_samples", "alpha", "early_stop")
-
-
-@dataclass(frozen=True, kw_only=True)
-class Options:
-    """All that a method may read. Each is the text jobs' parameter of the same name."""
-
-    max_swaps: int = 20
-    model: str | None = None
-    window: int | None = None
-    clean_epochs: int | None = None
-    noisy_epochs: int | None = None
-    epsilon: float | None = None
-    mask_rate: float | None = None
-    set_size: int | None = None
-    max_class_size: int = 8
-    #: Set only if the method's model guards another.
-    max_accuracy_loss: float | None = None
-    estimator: Literal["repaired", "printed"] = "repaired"
-    n_samples: int = 1000
-    early_stop: bool | None = None
-    alpha: float = 0.001
-    batch_size: int = 128
-    profile: str = "quick"
-    seed: int = 0
-
-    def settled(self, method: "Method") -> Self:
-        """With `method`'s defaults filled in, and the parameters that it does not take unset."""
-        if self.max_swaps > method.most_swaps:
-            raise InputError(
-                f"max_swaps is {self.max_swaps:,}; the limit is {method.most_swaps:,}."
-            )
-        own: dict[str, Any] = dict.fromkeys(OWN_PARAMETERS)
-        for name, default in method.parameters.items():
-            own[name] = getattr(self, name)
-            if own[name] is None:
-                own[name] = default(self.max_swaps) if callable(default) else default
-        return replace(self, model=self.model or method.model, **own)
-
-    def pick(self, *names: str) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in names}
+#: The classifier that is served, certified and attacked.
+Defended = Model | Randomised
+Alpha = Annotated[Probability, Field(description="the chance that noise gives a row a false claim")]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,7 +45,7 @@ class Threat:
     """The changes to a text that a guarantee covers, in the words of a report."""
 
     #: What the radius counts, and where: "20 swaps" "inside the synonym classes".
-    unit: str
+    unit: Literal["swaps", "edits"]
     scope: str
     #: Ends the sentence "The prediction is the same on every text made by".
     allowed: str
@@ -77,123 +55,224 @@ class Threat:
     listed_in: Literal["table", "classes"] | None
 
 
-@dataclass(frozen=True)
-class Guarantee:
+class Guarantee(NamedTuple):
     threat: Threat
     #: The book's label for the theorem that proves it.
     theorem: str
 
 
-def train_on_noise(defence: "Defence", texts: Iterable[str], labels: Iterable[object]) -> Any:
-    options = defence.options.pick("clean_epochs", "noisy_epochs")
-    return lib.text.train_classifier(
-        texts, labels, noise=defence.noise, **defence.training, **options
-    )
+class Training(NamedTuple):
+    """How a base model is trained. None leaves a choice to the training function."""
+
+    #: `lstm`, `cnn`, `bow` or `vote`.
+    kind: str
+    window: int | None = None
+    clean_epochs: int | None = None
+    noisy_epochs: int | None = None
+    profile: str = "quick"
+    seed: int = 0
+    #: Whether the model will guard another, and so may leave the hard texts to that one.
+    as_guard: bool = False
 
 
-def smoothed(defence: "Defence", model: Any) -> Any:
-    options = defence.options.pick("n_samples", "alpha", "batch_size")
-    early_stop = bool(defence.options.early_stop)
-    return lib.text.SmoothedClassifier(model, defence.noise, early_stop=early_stop, **options)
+class TrainedModel(Protocol):
+    """A model that this library trains, saves and loads."""
+
+    classes: list[str]
+
+    def __call__(self, texts: Sequence[str]) -> Scores: ...
+    def save(self, folder: str | Path) -> None: ...
 
 
-def _sampled_certificate(defence: "Defence", defended: Any, text: str, rng: "Seed") -> Any:
-    return defended.certify(text, max_swaps=defence.options.max_swaps, rng=rng)
+class NamedNoise(Sampler, Protocol):
+    def fingerprint(self) -> str:
+        """Names the noise in the cache of trained models."""
 
 
-def _fewest_samples(defence: "Defence", text: "Text", n_classes: int) -> int:
-    from lib.text.smoothing import LAST_SHARE, fewest_samples
+class SavedNoise(NamedNoise, Protocol):
+    def save(self, path: Path) -> None: ...
 
-    options = defence.options
-    level = options.alpha * LAST_SHARE / n_classes if options.early_stop else options.alpha
-    return fewest_samples(defence.noise, text, max_swaps=options.max_swaps, alpha=level)
+    @classmethod
+    def load(cls, path: Path) -> Self: ...
 
 
-@dataclass(frozen=True, kw_only=True)
-class Method:
-    """One defence. The defaults are those of a noise in the smoothing engine (`thm-certify`)."""
+class _ClassNoise(Protocol):
+    classes: SynonymClasses
 
-    name: str
+
+class _Exact(Protocol):
+    """A defended classifier whose certificates rest on no random draws."""
+
+    def certify_all(self, texts: Sequence[str], *, max_swaps: int) -> list[Certificate]: ...
+
+
+class Method(Settings):
+    """What every method has. As it stands, it trains a network and leaves it undefended."""
+
+    name: ClassVar[str]
     #: One line for `dpbook help`.
-    about: str
+    about: ClassVar[str]
     #: Only a method that declares one is offered as sound, or can be served.
-    guarantee: Guarantee | None = None
+    guarantee: ClassVar[Guarantee | None] = None
     #: Of a rule that claims radii and is known to fail: why it fails.
-    refuted: str = ""
-    #: Defaults for some of `OWN_PARAMETERS`, each a number or a function of `max_swaps`.
-    parameters: Mapping[str, float | Callable[[int], float]] = field(default_factory=dict)
-    #: The other options that it reads, of those that some method does not. The jobs ignore the
-    #: rest aloud. `max_class_size` and `max_accuracy_loss` follow from its threat and `guards`.
-    reads: tuple[str, ...] = (*TRAINING, *SAMPLING)
-    most_swaps: int = 1000
+    refuted: ClassVar[str] = ""
+    #: The limit on `max_swaps`. No usable text has more words than this.
+    most_swaps: ClassVar[int] = 100_000
     #: The kind of model that it trains unless told otherwise.
-    model: str = "lstm"
+    usual_kind: ClassVar[str] = "lstm"
     #: The only kinds that it can work with, if it must see inside the model.
-    kinds: tuple[str, ...] = ()
-    #: Whether it can instead stand in front of a model of any other kind (`thm-guard`).
-    guards: bool = False
-    #: Whether its answers rest on random draws. If not, it certifies with `certify_all`.
-    sampled: bool = True
+    kinds: ClassVar[tuple[str, ...]] = ()
+    #: The settings of `Training` that make a difference to it.
+    trains_with: ClassVar[tuple[str, ...]] = ("window", "clean_epochs", "noisy_epochs")
+    #: Its noise's class, if a run can save the noise. If not, it saves the table instead.
+    saved_noise: ClassVar[type[SavedNoise] | None] = None
 
-    #: Builds the noise, from the table and the `Options`.
-    noise: Callable[[Any, Any], Any] | None = None
-    #: Reads what the noise's `save` wrote. Without it the table is saved, and the noise rebuilt.
-    load_noise: Callable[[Any], Any] | None = None
-    #: From texts and labels to a base model, and from a base model to the served classifier.
-    train: Callable[["Defence", Any, Any], Any] = train_on_noise
-    defend: Callable[["Defence", Any], Any] = smoothed
-    #: For a sampled method: one text's certificate, and the least `n_samples` that can give one.
-    certify: Callable[["Defence", Any, str, "Seed"], "Certificate"] = _sampled_certificate
-    fewest_samples: Callable[["Defence", "Text", int], int] = _fewest_samples
-    #: What to change when no practical number of samples is enough.
-    remedy: str = "more noise needs fewer"
+    table: InstanceOf[SynonymTable] = SynonymTable({})
+    max_swaps: Count
+    batch_size: Count = 128
 
-    @property
-    def certifies(self) -> bool:
+    @field_validator("max_swaps")
+    @classmethod
+    def _within_limit(cls, max_swaps: int) -> int:
+        if max_swaps > cls.most_swaps:
+            raise ValueError(f"the limit is {cls.most_swaps:,}")
+        return max_swaps
+
+    @classmethod
+    def own_settings(cls) -> list[str]:
+        """The fields that this method adds. Each is the text jobs' parameter of the same name."""
+        return [name for name in cls.model_fields if name not in Method.model_fields]
+
+    @classmethod
+    def certifies(cls) -> bool:
         """Whether it gives radii, proved or not."""
-        return bool(self.guarantee or self.refuted)
+        return bool(cls.guarantee or cls.refuted)
+
+    @classmethod
+    def unit(cls) -> Literal["swaps", "edits"]:
+        """What its radius counts."""
+        return cls.guarantee.threat.unit if cls.guarantee else "swaps"
+
+    @classmethod
+    def listed_in(cls) -> Literal["table", "classes"] | None:
+        """Where its claim lists a word's substitutes. None if it needs no synonym table."""
+        return cls.guarantee.threat.listed_in if cls.guarantee else "table"
+
+    @cached_property
+    def noise(self) -> NamedNoise | None:
+        """What draws noisy copies of a text, in training and in serving."""
+        return None
 
     @property
-    def listed_in(self) -> str | None:
-        return self.guarantee.threat.listed_in if self.guarantee else "table"
-
-    @property
-    def reads_table(self) -> bool:
-        return bool(self.noise or self.listed_in)
-
-    def build(self, table: "SynonymTable", options: Options) -> "Defence":
-        options = options.settled(self)
-        return Defence(self, table, options, self.noise and self.noise(table, options))
-
-
-@dataclass(frozen=True)
-class Defence:
-    """A method with its table, its settled options and its noise."""
-
-    method: Method
-    table: "SynonymTable"
-    options: Options
-    noise: Any = None
-
-    @property
-    def training(self) -> dict[str, Any]:
-        """The keyword arguments that the training functions share."""
-        return {"kind": self.options.model, **self.options.pick("window", "profile", "seed")}
+    def classes(self) -> SynonymClasses:
+        """The noise's synonym classes, if the threat is listed in those."""
+        return cast(_ClassNoise, self.noise).classes
 
     def covered(self, word: str) -> list[str]:
         """The table's words that the method's claim allows in place of a folded word."""
-        source = self.noise.classes if self.method.listed_in == "classes" else self.table
-        return [other for other in source(word) if other != word]
+        substitutes = self.classes if self.listed_in() == "classes" else self.table
+        return [other for other in substitutes(word) if other != word]
 
-    def train(self, texts: Iterable[str], labels: Iterable[object]) -> Any:
-        """The base model for this defence."""
-        return self.method.train(self, texts, labels)
+    def train(self, texts: Iterable[str], labels: Iterable[object], how: Training) -> TrainedModel:
+        """A base model that suits this method."""
+        from lib.text.models.training import train_classifier
 
-    def defend(self, model: Any) -> Any:
-        """The classifier that is served, certified and attacked."""
-        return self.method.defend(self, model)
+        return train_classifier(
+            texts,
+            labels,
+            noise=self.noise,
+            kind=how.kind,
+            window=how.window,
+            clean_epochs=how.clean_epochs,
+            noisy_epochs=how.noisy_epochs,
+            profile=how.profile,
+            seed=how.seed,
+        )
 
-    def certify(self, defended: Any, text: str, rng: "Seed" = None) -> "Certificate":
-        if not self.method.sampled:
-            return defended.certify(text, max_swaps=self.options.max_swaps)
-        return self.method.certify(self, defended, text, rng)
+    def defend(self, model: Model) -> Defended:
+        return model
+
+    def certify(self, defended: Defended, text: str, rng: Seed = None) -> Certificate:
+        """A text's certificate from what `defend` returned, or from a `Guard` made of that."""
+        return self.certify_all(defended, [text])[0]
+
+    def certify_all(self, defended: Defended, texts: Sequence[str]) -> list[Certificate]:
+        """Many texts' certificates at once. A `Sampled` method has only `certify`."""
+        return cast(_Exact, defended).certify_all(texts, max_swaps=self.max_swaps)
+
+    @classmethod
+    def saved_file(cls) -> str | None:
+        """What serving needs beside the model: the noise, or else the table, or nothing."""
+        if cls.saved_noise:
+            return "noise.json"
+        return "synonyms.json" if cls.guarantee and cls.listed_in() else None
+
+    def save(self, folder: Path) -> None:
+        if self.saved_noise:
+            cast(SavedNoise, self.noise).save(folder / "noise.json")
+        elif self.saved_file():
+            content = {"synonyms": table_as_json(self.table)}
+            _TABLE_FORMAT.write(folder / "synonyms.json", content, indent=None)
+
+    @classmethod
+    def load(cls, folder: Path, run: Mapping[str, object]) -> Self:
+        """From what `save` wrote, and the parameters of the run that wrote it."""
+        names = ["max_swaps", *cls.own_settings()]
+        settings = {name: run[name] for name in names if run.get(name) is not None}
+        if cls.saved_file() == "synonyms.json":
+            with _TABLE_FORMAT.opened(folder / "synonyms.json") as content:
+                settings["table"] = table_from_json(content["synonyms"])
+        method = cls.model_validate(settings)
+        if cls.saved_noise:
+            vars(method)["noise"] = cls.saved_noise.load(
+                folder / "noise.json"
+            )  # fills the property
+        return method
+
+
+class Guarding(Method):
+    """A method whose small certified model can also stand in front of any other (`thm-guard`)."""
+
+    max_accuracy_loss: Share = 0.02
+    """that a guard may cost your model"""
+
+
+class Sampled(Method):
+    """A method whose answers rest on random draws."""
+
+    #: Ends the warning that `n_samples` is too few to certify.
+    remedy: ClassVar[str] = "more noise needs fewer"
+
+    n_samples: Annotated[Count, Field(le=MANY)] = 1000
+    """noisy copies of each text"""
+
+    def fewest_samples(self, text: Text, n_classes: int) -> int:
+        """The least `n_samples` that can certify `text`, if the method certifies."""
+        raise InputError(f"{self.name} certifies nothing.")
+
+
+class Smoothing(Sampled):
+    """A noise in the smoothing engine (`thm-certify`). A subclass need only give its `noise`."""
+
+    most_swaps = 1000  # a trade-off function costs more as the radius grows
+
+    early_stop: bool = True
+    """stop drawing once the votes suffice"""
+    alpha: Alpha = 0.001
+
+    def defend(self, model: Model) -> SmoothedClassifier:
+        return SmoothedClassifier(
+            model,
+            cast(Noise, self.noise),
+            n_samples=self.n_samples,
+            alpha=self.alpha,
+            batch_size=self.batch_size,
+            early_stop=self.early_stop,
+        )
+
+    def certify(self, defended: Defended, text: str, rng: Seed = None) -> Certificate:
+        return cast(SmoothedClassifier, defended).certify(text, max_swaps=self.max_swaps, rng=rng)
+
+    def fewest_samples(self, text: Text, n_classes: int) -> int:
+        level = self.alpha * LAST_SHARE / n_classes if self.early_stop else self.alpha
+        return fewest_samples(cast(Noise, self.noise), text, max_swaps=self.max_swaps, alpha=level)

@@ -5,33 +5,50 @@ torch is imported only for a model that needs it.
 
 import re
 import warnings
-from dataclasses import fields
+from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, TypeAlias, TypedDict, cast
 
-import lib.text
 from lib.errors import InputError
 from lib.runs.cache import digest
 from lib.runs.claim import pinned, stored_identity
 from lib.runs.files import read_json
 from lib.runs.stored import Format
 from lib.text.classifiers import Model, as_function
+from lib.text.guard import Certified, Guard
 from lib.text.methods import METHODS
-from lib.text.models.defence import Defence, Method, Options
 from lib.text.models.imported import Imported, with_classes
 from lib.text.models.spot_check import SpotCheck
-from lib.text.synonyms import SynonymTable, table_as_json, table_from_json
 
-_TABLE_FORMAT = Format("dpbook-synonyms")
+if TYPE_CHECKING:
+    from lib.text.ibp import BoundedClassifier
+    from lib.text.models.base import WordClassifier
+    from lib.text.models.huggingface import HuggingFaceClassifier
+    from lib.text.models.votes import VoteModel
+    from lib.text.smoothing import SmoothedClassifier
+
+SavedModel: TypeAlias = "WordClassifier | VoteModel | HuggingFaceClassifier"
+OpenedModel: TypeAlias = "SavedModel | Imported"
+Served: TypeAlias = "Guard | VoteModel | BoundedClassifier | SmoothedClassifier"
+
 _GUARD_FORMAT = Format("dpbook-guard")
-#: The class in `lib.text` that reads each format of `model.json`.
+#: The module and the class that read each format of `model.json`.
 _READERS = {
-    "dpbook-lstm": "LSTMClassifier",
-    "dpbook-cnn": "CNNClassifier",
-    "dpbook-bow": "BagOfWordsClassifier",
-    "dpbook-vote": "VoteModel",
+    "dpbook-lstm": ("lib.text.models.lstm", "LSTMClassifier"),
+    "dpbook-cnn": ("lib.text.models.cnn", "CNNClassifier"),
+    "dpbook-bow": ("lib.text.models.bow", "BagOfWordsClassifier"),
+    "dpbook-vote": ("lib.text.models.votes", "VoteModel"),
 }
 _PICKLES = {".pkl", ".pickle", ".joblib", ".pt", ".pth", ".bin"}
+
+
+class GuardFile(TypedDict):
+    """`guard.json`: a guard's threshold, and how it was chosen."""
+
+    threshold: float
+    n_validation_rows: int
+    #: Some rows of `guard_curve`, column by column.
+    curve: dict[str, list[float]]
 
 
 def holds_model(folder: Path) -> bool:
@@ -44,13 +61,20 @@ def model_folder(folder: Path) -> Path:
     return folder / "model" if is_run else folder
 
 
-def model_digest(model: Any, folder: Path) -> str:
+def model_digest(model: OpenedModel, folder: Path) -> str:
+    """A hash of the files of a model that this library trained, or else the model's own hash."""
     if hasattr(model, "kind"):
         return digest(folder / "model.json", folder / "weights.safetensors")
-    return model.fingerprint()
+    return cast("HuggingFaceClassifier | Imported", model).fingerprint()
 
 
-def _trained_by(run: Path) -> Any:
+def _hugging_face(name: str | Path, *, new_head: bool = False) -> "HuggingFaceClassifier":
+    from lib.text.models.huggingface import HuggingFaceClassifier
+
+    return HuggingFaceClassifier(name, new_head=new_head)
+
+
+def _trained_by(run: Path) -> SavedModel:
     if not (trained := pinned(run).get("model")):
         raise InputError(f"The run in {run} trained no model. Give the one that it used.")
     model = load_classifier(run / "model")
@@ -59,7 +83,7 @@ def _trained_by(run: Path) -> Any:
     return model
 
 
-def load_classifier(folder: str | Path) -> Any:
+def load_classifier(folder: str | Path) -> SavedModel:
     """Read a saved `lstm`, `cnn`, `bow`, `vote` or Hugging Face model, or the one a job trained."""
     folder = Path(folder).expanduser()
     if model_folder(folder) != folder:
@@ -70,12 +94,13 @@ def load_classifier(folder: str | Path) -> Any:
             )
         return _trained_by(folder)
     if (folder / "config.json").exists():
-        return lib.text.HuggingFaceClassifier(folder)
+        return _hugging_face(folder)
     about = read_json(folder / "model.json")
     name = str(about.get("format")) if isinstance(about, dict) else ""
     if name not in _READERS:
         raise InputError(f"{folder / 'model.json'} is none of {', '.join(_READERS)}.")
-    return getattr(lib.text, _READERS[name]).load(folder)
+    module, reader = _READERS[name]
+    return getattr(import_module(module), reader).load(folder)
 
 
 def names_code(spec: str) -> bool:
@@ -83,11 +108,11 @@ def names_code(spec: str) -> bool:
     return spec.rpartition(":")[0].endswith(".py")
 
 
-def open_model(spec: str, *, new_head: bool = False) -> Any:
+def open_model(spec: str, *, new_head: bool = False) -> OpenedModel:
     """The model that a job's `model` parameter names, unless it is one to train."""
     path = Path(spec).expanduser()
     if (path / "config.json").exists():
-        return lib.text.HuggingFaceClassifier(path, new_head=new_head)
+        return _hugging_face(path, new_head=new_head)
     if path.is_dir():
         return load_classifier(path)
     if names_code(spec):
@@ -100,50 +125,22 @@ def open_model(spec: str, *, new_head: bool = False) -> Any:
     # A mistyped word or folder should not be sent to the hub.
     on_hub = re.fullmatch(r"\w[\w.]*[-/][-\w.]+(/[-\w.]+)?", spec) and not path.exists()
     if on_hub and not Path(path.parts[0]).exists():
-        return lib.text.HuggingFaceClassifier(spec, new_head=new_head)
+        return _hugging_face(spec, new_head=new_head)
     raise InputError(
         f"There is no model {spec!r}. Give lstm, cnn, bow, a saved model's folder, a Hugging Face "
         "name, or file.py:name."
     )
 
 
-def defence_files(method: Method) -> list[str]:
-    """What `load_defended` needs beside the model: the noise, or else the table, or nothing."""
-    if method.load_noise:
-        return ["noise.json"]
-    return ["synonyms.json"] if method.guarantee and method.reads_table else []
-
-
-def save_defence(defence: Defence, folder: Path) -> None:
-    if defence.method.load_noise:
-        defence.noise.save(folder / "noise.json")
-    elif defence_files(defence.method):
-        content = {"synonyms": table_as_json(defence.table)}
-        _TABLE_FORMAT.write(folder / "synonyms.json", content, indent=None)
-
-
-def _load_defence(run: dict[str, Any], folder: Path) -> Defence:
-    method = METHODS[run["method"]]
-    used = [f.name for f in fields(Options) if run.get(f.name) is not None]
-    options = Options(**{name: run[name] for name in used})
-    table = SynonymTable({})
-    if method.load_noise:
-        return Defence(method, table, options, method.load_noise(folder / "noise.json"))
-    if method.reads_table:
-        with _TABLE_FORMAT.opened(folder / "synonyms.json") as content:
-            table = table_from_json(content["synonyms"])
-    return method.build(table, options)
-
-
-def save_guard(folder: Path, **content: Any) -> None:
+def save_guard(folder: Path, content: GuardFile) -> None:
     _GUARD_FORMAT.write(folder / "guard.json", content)
 
 
-def read_guard(folder: Path) -> dict[str, Any]:
-    return _GUARD_FORMAT.read(folder / "guard.json")
+def read_guard(folder: Path) -> GuardFile:
+    return cast(GuardFile, _GUARD_FORMAT.read(folder / "guard.json"))
 
 
-def _given_model(model: Any, folder: Path) -> Model:
+def _given_model(model: Model | str | Path, folder: Path) -> Model:
     """What the user passed, opened as a job would open it, if it answers as the run's did."""
     model = open_model(str(model)) if isinstance(model, str | Path) else model
     if not callable(as_function(model)):
@@ -161,7 +158,7 @@ def _given_model(model: Any, folder: Path) -> Model:
     return model
 
 
-def load_defended(out_dir: str | Path, model: Model | str | Path | None = None) -> Any:
+def load_defended(out_dir: str | Path, model: Model | str | Path | None = None) -> Served:
     """The defended classifier that a `certify` run certified, ready to serve.
 
     :param out_dir: The folder that the run wrote.
@@ -179,13 +176,14 @@ def load_defended(out_dir: str | Path, model: Model | str | Path | None = None) 
         raise InputError(f"{folder} is not the out_dir of a certify run.")
     if run["method"] not in METHODS or not METHODS[run["method"]].guarantee:
         raise InputError(f"The run in {folder} used {run['method']}, which certifies nothing.")
-    defence = _load_defence(run, folder)
-    if run.get("max_accuracy_loss") is None:
-        return defence.defend(_trained_by(folder) if model is None else _given_model(model, folder))
+    method = METHODS[run["method"]].load(folder, run)
+    if not run["guarded"]:
+        base = _trained_by(folder) if model is None else _given_model(model, folder)
+        return cast(Served, method.defend(base))
     if model is None:
         raise InputError(f"The run in {folder} guards a model of your own. Give that model too.")
     threshold = read_guard(folder)["threshold"]
     if pinned(folder).get("guard") != repr(threshold):
         raise InputError(f"The threshold in {folder} is not the one that the run was made with.")
-    certified = defence.defend(_trained_by(folder))
-    return lib.text.Guard(certified, _given_model(model, folder), threshold=threshold)
+    certified = cast(Certified, method.defend(_trained_by(folder)))
+    return Guard(certified, _given_model(model, folder), threshold=threshold)

@@ -16,13 +16,15 @@ FILE = "spot_check.json"
 _FORMAT = Format("dpbook-spot-check")
 #: Scores depend a little on the batch and on the processor.
 _TOLERANCE = 0.01
+#: Texts given to a user's model at once. A run's stored predictions are in batches of this size.
+BATCH = 32
 
 
 def try_scores(model: Model, texts: Sequence[str]) -> list[Scores | None]:
     """Each text's scores, or None for one that the model fails on."""
     found: list[Scores | None] = []
-    for start in range(0, len(texts), 32):
-        batch = list(texts[start : start + 32])
+    for start in range(0, len(texts), BATCH):
+        batch = list(texts[start : start + BATCH])
         try:
             found += list(scores(model, batch))
         except InputError:
@@ -44,11 +46,20 @@ class SpotCheck:
 
     @classmethod
     def of(
-        cls, model: Model, texts: Sequence[str], code: str = "", predictions: Sequence = ()
+        cls,
+        model: Model,
+        texts: Sequence[str],
+        code: str = "",
+        predictions: Sequence[list[int] | None] = (),
     ) -> Self:
         found = zip(texts, try_scores(model, texts), strict=True)
         answers = {text: row.tolist() for text, row in found if row is not None}
         return cls(answers, code, list(predictions), own_classes(model))
+
+    @property
+    def only_labels(self) -> bool:
+        """Whether every score is 0 or 1."""
+        return bool(np.isin([*self.answers.values()], (0, 1)).all())
 
     def fits(self, model: Model) -> bool:
         """Whether `model` gives these answers."""
@@ -62,6 +73,7 @@ class SpotCheck:
         )
 
     def agrees(self, other: "SpotCheck") -> bool:
+        """Whether the two have the same code, and the same classes where both have some."""
         pairs = zip(self.predictions, other.predictions, strict=False)
         return self.code == other.code and all(a == b for a, b in pairs if a and b)
 

@@ -8,12 +8,10 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from dpbook import jobs
-from dpbook.jobs.attack import report as attack_report
-from dpbook.jobs.attack.rows import AttackJob
-from dpbook.jobs.certify.rows import CertifyJob
+from dpbook.jobs import BelowFloor
 from lib.errors import InputError
 from lib.text import load_classifier
+from tests.jobs.text import runs
 
 MODEL = """
 import numpy as np
@@ -51,13 +49,11 @@ def write(rows):
 def parameters(job, **given):
     usual = {"data": "data.csv", "model": "model.py:predict", "synonyms": "table.json"}
     usual |= {"attack": "pwws"} if job == "attack" else {}
-    return jobs.settings_of(job)(**usual | {"out_dir": "out", "max_swaps": 3} | given)
+    return usual | {"out_dir": "out", "max_swaps": 3} | given
 
 
 def run(**given):
-    job = AttackJob(parameters("attack", **given))
-    rows = job.attack(job.base_model())
-    return rows, attack_report.write_report(job, rows).summary
+    return runs.run("attack", **parameters("attack", **given))
 
 
 def table():
@@ -115,7 +111,8 @@ def test_a_spent_budget_is_not_robustness_in_silence(budget):
     assert summary["inconclusive"] and "Inconclusive." in page
     assert "withstand" not in page and "100.0%" not in page.split("<h2>")[0].split("right.")[1]
     assert "<img" not in page
-    assert run(query_budget=budget, fail_under=0.1)[1]["floors_missed"]
+    with pytest.raises(BelowFloor):
+        run(query_budget=budget, fail_under=0.1)
 
 
 def test_an_attack_with_nothing_to_try_is_inconclusive_and_names_its_defence():
@@ -148,7 +145,7 @@ def test_labels_are_matched_by_name():
         ({"model": "model.py:nan"}, "model.py:nan returned NaN"),
         ({"defence": "dne"}, "cannot see inside model.py:predict"),
         ({"defence": "dne", "model": "bow"}, "lstm or cnn"),
-        ({"population": 10**10}, "population is 10,000,000,000; the limit"),
+        ({"attack": "genetic", "population": 10_001}, "population is 10,001; the limit is 10,000"),
         ({"attack": None, "encoder": "x"}, "-p attack textfooler"),
         ({"entity_model": "x", "covered_only": True}, "leave the table"),
     ],
@@ -179,7 +176,7 @@ def test_substitutes_with_symbols_are_tried_unless_the_run_began_without_them():
     assert run(covered_only=True, out_dir="b")[0]["perturbed_text"][0] == "good"
     claim = json.loads(Path("out/run.json").read_text())
     del claim["identity"]["symbols"]
-    Path("out/run.json").write_text(json.dumps(claim))
+    Path("out/run.json").write_text(json.dumps(claim | {"format_version": 1}))
     Path("out/rows.jsonl").unlink()
     assert run()[0]["perturbed_text"][0] == "good"
 
@@ -235,8 +232,9 @@ def test_a_saved_adversarial_text_fools_the_reloaded_model(model, reviews):
 @pytest.mark.parametrize("method", ["exponential", "mask", "safer", "ibp"])
 def test_no_attack_inside_the_covered_table_breaks_a_certificate(method, reviews):
     given = {"max_swaps": 1, "n_samples": 200}
-    job = CertifyJob(parameters("certify", method=method, model="bow", out_dir="c", **given))
-    certified = job.certify(job.base_model())
+    certified, _ = runs.run(
+        "certify", **parameters("certify", method=method, model="bow", out_dir="c", **given)
+    )
     assert Path("c/covered_synonyms.json").exists() == (method != "mask")
     attacked = run(defence=method, model="c", covered_only=True, **given)[0]
     broken = attacked.set_index("row")["result_type"][certified["row"]] == "Successful"

@@ -6,13 +6,11 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from dpbook import jobs
 from dpbook.jobs import BelowFloor
-from dpbook.jobs.certify import rows as certify_job
-from dpbook.jobs.certify.report import write_report
-from dpbook.jobs.text import findings
+from dpbook.jobs.text.models import GivenModel, NewModel
 from lib.errors import InputError
 from lib.text import ExponentialNoise, LSTMClassifier, MaskNoise, SmoothedClassifier
+from tests.jobs.text import runs
 
 MODEL = """
 import numpy as np
@@ -66,16 +64,10 @@ def write(rows, name="data.csv"):
     pd.DataFrame(rows, columns=["text", "label"]).to_csv(name, index=False)
 
 
-def start(**given):
+def run(**given):
     usual = {"data": "data.csv", "model": "model.py:predict", "synonyms": "table.json"}
     usual |= {"method": "exponential", "out_dir": "out", "n_samples": 300, "max_swaps": 3}
-    return certify_job.CertifyJob(jobs.settings_of("certify")(**usual | given))
-
-
-def run(**given):
-    job = start(**given)
-    rows = job.certify(job.base_model(), so_far=write_report)
-    return rows, write_report(job, rows).summary
+    return runs.run("certify", **usual | given)
 
 
 def page():
@@ -176,11 +168,12 @@ def test_columns_in_another_order():
 
 
 @pytest.mark.parametrize("method", ["exponential", "worddp"])
-def test_too_few_samples_is_said_before_the_run(method):
-    warning = start(n_samples=10, method=method).warnings[-1]
-    assert "can certify nothing" in warning
-    enough = int(warning.split(" samples can")[0].split()[-1])
-    assert "n_samples" not in start(n_samples=enough, method=method, out_dir="b").warnings[-1]
+def test_too_few_samples_is_said_before_the_run(method, capsys):
+    run(n_samples=10, method=method)
+    before = capsys.readouterr().out.split("Of 4 texts")[0]
+    assert "can certify nothing" in before
+    enough = int(before.split(" samples can")[0].split()[-1])
+    assert "n_samples" not in warned(run(n_samples=enough, method=method, out_dir="b")[1])
 
 
 def test_a_row_is_the_same_whatever_the_batch_size_or_the_limit():
@@ -196,11 +189,11 @@ def test_changed_inputs_never_reuse_rows():
     run()
     before = Path("out/rows.csv").read_bytes()
     with pytest.raises(InputError, match="differs in alpha"):
-        start(alpha=0.01)
+        run(alpha=0.01)
     for file, addition, cause in [("data.csv", "x,pos\n", "data"), ("model.py", "# 2\n", "model")]:
         Path(file).write_text((old := Path(file).read_text()) + addition)
         with pytest.raises(InputError, match=rf"differs in {cause}\."):
-            start()
+            run()
         Path(file).write_text(old)
     run(batch_size=5, data=str(Path("data.csv").resolve()))
     assert Path("out/rows.csv").read_bytes() == before
@@ -213,7 +206,7 @@ def test_other_weights_behind_the_same_file_never_reuse_rows():
     run(model="loads.py:f", n_samples=20)
     Path("w").write_text("row 19")
     with pytest.raises(InputError, match="differs in model"):
-        start(model="loads.py:f", n_samples=20)
+        run(model="loads.py:f", n_samples=20)
 
 
 @pytest.mark.parametrize(
@@ -240,13 +233,13 @@ def test_other_weights_behind_the_same_file_never_reuse_rows():
         ({"max_swaps": 10**9}, "max_swaps"),
         ({"method": "magic"}, "method"),
         ({"method": "dne"}, "method"),
-        ({"batch_size": 10**10}, "batch_size is 10,000,000,000; the limit"),
+        ({"batch_size": 10**10}, "batch_size cannot be 10000000000: .* 1000000"),
         ({"method": "worddp", "fail_under": 0.5}, "cannot meet a floor"),
     ],
 )
 def test_a_mistake_is_named_before_training_and_leaves_nothing(given, cause):
     with pytest.raises(InputError, match=cause):
-        start(**{"model": "lstm"} | given)
+        run(**{"model": "lstm"} | given)
     assert not Path("out").exists()
 
 
@@ -270,7 +263,7 @@ def test_train_on_a_split_then_reuse_and_serve_the_model(monkeypatch):
     )
 
     assert summary["undefended_model"] == "the lstm trained with no noise"
-    monkeypatch.setattr(certify_job.CertifyJob, "_train", None)
+    monkeypatch.setattr(NewModel, "_fit", None)
     assert run(model="lstm", window=3)[0].equals(rows)
     LSTMClassifier(["other"], ["neg", "pos"], window=3).save("out/model")
     with pytest.raises(InputError, match="not the one that its rows were made with"):
@@ -284,8 +277,8 @@ def test_mask_holds_for_any_word_and_writes_no_table():
     assert "to any words" in page() and summary["warnings"] == []
     assert MaskNoise.load("out/noise.json").mask_rate ** 3 == pytest.approx(2 / 3, abs=1e-3)
     assert not Path("out/covered_synonyms.json").exists()
-    warnings = start(method="mask", mask_rate=0.5, epsilon=1, out_dir="b").warnings
-    assert "epsilon has no effect" in warnings[0] and "can certify nothing" in warnings[-1]
+    warnings = run(method="mask", mask_rate=0.5, epsilon=1, out_dir="b")[1]["warnings"]
+    assert "epsilon has no effect" in warnings[0] and "can certify nothing" in " ".join(warnings)
 
 
 @pytest.mark.parametrize(
@@ -301,7 +294,7 @@ def test_safer_and_ibp_cover_the_table_as_it_is(method, model):
 
 def test_ibp_refuses_a_model_that_it_cannot_see_inside():
     with pytest.raises(InputError, match="kind cnn or bow, and cannot see inside lstm"):
-        start(method="ibp", model="lstm")
+        run(method="ibp", model="lstm")
 
 
 def test_a_row_with_too_many_cells_is_refused():
@@ -345,16 +338,21 @@ def numbered(count):
 
 
 @pytest.mark.parametrize("down_at_the_start", [True, False])
-def test_an_outage_stops_the_run_and_the_next_one_fills_the_gap(down_at_the_start):
+def test_an_outage_stops_the_run_and_the_next_one_fills_the_gap(down_at_the_start, monkeypatch):
     numbered(100)
     given = {"model": "more.py:flaky", "n_samples": 50}
     run(out_dir="whole", **given)
     if down_at_the_start:
         Path("down").write_text("16")
-    job = start(**given)
-    Path("down").write_text("16")
-    with pytest.raises(InputError, match=r"Stopped at row 25, .* ConnectionError: no answer"):
-        job.certify(job.base_model(), so_far=write_report)
+
+    def goes_down(*arguments, load=GivenModel.load):
+        Path("down").write_text("16")
+        return load(*arguments)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(GivenModel, "load", goes_down)
+        with pytest.raises(InputError, match=r"Stopped at row 25, .* ConnectionError: no answer"):
+            run(**given)
     assert "partial: it covers 16 of 100 rows" in page() and "model alone gets 100.0%" in page()
     assert not Path("out/summary.json").exists()
     # Rows that have failed before do not stop it again, so a run is never stuck.
@@ -401,11 +399,11 @@ def test_a_defence_that_loses_the_rare_class_is_not_a_success():
     assert "always answering 'ham' gets 86.7%" in page()
 
     with pytest.raises(BelowFloor, match="not fit to use, so it passes no floor"):
-        findings.require_floors(run(fail_under=0.8, **given)[1])
+        run(fail_under=0.8, **given)
     with pytest.raises(BelowFloor, match=r"0.8667, below fail_under=0\.9"):
-        findings.require_floors(run(fail_under=0.9, **given)[1])
+        run(fail_under=0.9, **given)
     with pytest.raises(BelowFloor, match="class 'spam' is 0, below fail_under_class"):
-        findings.require_floors(run(fail_under_class=0.5, **given)[1])
+        run(fail_under_class=0.5, **given)
 
 
 @pytest.mark.parametrize(("count", "answer"), [(1, "not clearly better"), (20, "Fit to use")])

@@ -11,10 +11,9 @@ import pytest
 
 from dpbook import jobs
 from dpbook.jobs import BelowFloor
-from dpbook.jobs.attack.rows import AttackJob
-from dpbook.jobs.certify.rows import CertifyJob
 from dpbook.notebooks import find_notebook
 from lib.errors import InputError
+from tests.jobs.text import runs
 
 MODEL = """
 import numpy as np
@@ -49,8 +48,7 @@ def folder(tmp_path, monkeypatch):
 
 
 def start(job, **given):
-    given = jobs.settings_of(job)(**{"data": "data.csv", "out_dir": job} | given)
-    return (CertifyJob if job == "certify" else AttackJob)(given)
+    return runs.plan(job, **{"data": "data.csv", "out_dir": job} | given)
 
 
 def run(job, **given):
@@ -81,11 +79,11 @@ def test_the_default_attack_breaks_no_default_certificate():
 @pytest.mark.parametrize(("n_words", "radius"), [(12, 1), (36, 2), (200, 5)])
 def test_the_radius_suits_the_length_of_the_texts(n_words, radius):
     write(100, n_words=n_words)
-    assert start("certify").settings.max_swaps == radius
-    assert start("attack", **OWN).settings.max_swaps == radius
-    assert start("certify", max_swaps=7, out_dir="a").settings.max_swaps == 7
-    swaps = start("attack", attack="pwws", synonyms="table.json", out_dir="b", **OWN)
-    assert (swaps.settings.max_swaps, swaps.settings.query_budget) == (20, None)
+    assert start("certify").method.max_swaps == radius
+    assert start("attack", **OWN).method.max_swaps == radius
+    assert start("certify", max_swaps=7, out_dir="a").method.max_swaps == 7
+    swaps = run("attack", attack="pwws", synonyms="table.json", limit=2, **OWN)["parameters"]
+    assert (swaps["max_swaps"], swaps["query_budget"]) == (20, None)
 
 
 def test_a_model_with_no_method_gets_a_guard_and_is_told_so(capsys):
@@ -108,7 +106,7 @@ def test_a_model_with_no_method_gets_a_guard_and_is_told_so(capsys):
 def test_a_guard_that_cannot_be_made_is_refused_before_training(given, cause):
     Path("one.csv").write_text("text,label\ngood,pos\n")
     with pytest.raises(InputError, match=cause):
-        start("certify", **OWN | given)
+        run("certify", **OWN | given)
     assert not Path("certify").exists()
 
 
@@ -135,7 +133,7 @@ def test_a_guard_that_cannot_be_made_is_refused_before_training(given, cause):
 )
 def test_another_methods_setting_is_refused_with_the_method_to_name(job, given, named):
     with pytest.raises(InputError, match=f"-p {named}"):
-        start(job, **given)
+        run(job, **given)
     assert not Path(job).exists()
 
 
@@ -161,7 +159,7 @@ def test_an_ignored_setting_gets_a_warning_and_is_not_recorded(job, usual, ignor
     for name in ignored:
         assert any(warning.startswith(f"{name} has no effect") for warning in summary["warnings"])
         assert summary["parameters"][name] is None and f"<code>{name}</code>" not in page(job)
-        assert name == "synonyms" or identity[name] is None
+        assert name not in identity
     rows = Path(job, "rows.csv").read_text()
     Path(job, "rows.jsonl").unlink()
     assert "no effect" not in " ".join(run(job, limit=4, **usual)["warnings"])
@@ -181,7 +179,7 @@ def test_training_rows_that_are_left_out_are_counted():
     pd.read_csv("data.csv")[::-1].to_csv("train.csv", index=False)
     given = {"limit": 10, "out_dir": "b", "train_data": "train.csv"}
     job = start("certify", **OWN | given)
-    assert len(job.inputs.train) == 2000
+    assert len(job.defence.train) == 2000
     assert "1,000 training rows were left out, as they repeat a validation" in job.warnings[0]
 
 
@@ -270,15 +268,14 @@ def test_a_failed_search_on_labels_alone_shows_nothing(given):
 def test_a_run_from_before_these_defaults_resumes_with_its_own(job, named, old):
     run(job, max_swaps=20, limit=4, **named)
     with pytest.raises(InputError, match="differs in max_swaps"):
-        start(job, limit=4, **named)
+        run(job, limit=4, **named)
     claim = json.loads(Path(job, "run.json").read_text())
     claim["identity"] |= old
-    del claim["identity"]["defaults"]
-    Path(job, "run.json").write_text(json.dumps(claim))
+    Path(job, "run.json").write_text(json.dumps(claim | {"format_version": 1}))
     assert run(job, limit=4, **named)["parameters"]["max_swaps"] == 20
 
 
 def test_a_folder_of_another_method_names_it():
-    start("certify", method="mask", **OWN)
+    run("certify", method="mask", limit=2, **OWN)
     with pytest.raises(InputError, match="Add -p method mask to resume it"):
         start("certify", **OWN)

@@ -7,12 +7,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from dpbook import jobs
-from dpbook.jobs.attack.rows import AttackJob
-from dpbook.jobs.certify.report import write_report
-from dpbook.jobs.certify.rows import CertifyJob
 from lib.errors import InputError
 from lib.text import load_classifier, load_defended
+from tests.jobs.text import runs
 
 # Its columns are pos and neg, against the sorted order. It reads the order of two words, which
 # votes cannot.
@@ -48,20 +45,24 @@ def folder(tmp_path, monkeypatch):
     write("data", 24)
 
 
+def usual(job):
+    return {"data": "data.csv", "synonyms": "table.json", "out_dir": job, "max_swaps": 1}
+
+
 def start(job="certify", **given):
-    usual = {"data": "data.csv", "synonyms": "table.json", "out_dir": job, "max_swaps": 1}
-    return (CertifyJob if job == "certify" else AttackJob)(jobs.settings_of(job)(**usual | given))
+    return runs.plan(job, **usual(job) | given)
+
+
+def run(job="certify", **given):
+    return runs.run(job, **usual(job) | given)
 
 
 def certify(**given):
-    job = start(train_data="train.csv", **given)
-    rows = job.certify(job.base_model())
-    return rows, write_report(job, rows).summary
+    return run(train_data="train.csv", **given)
 
 
 def broken(**given):
-    job = start("attack", attack="edits", **given)
-    return job.attack(job.base_model())["result_type"] == "Successful"
+    return run("attack", attack="edits", **given)[0]["result_type"] == "Successful"
 
 
 OWN = {"model": "model.py:f", "classes": "pos,neg"}
@@ -75,8 +76,7 @@ def test_votes_are_trained_served_and_not_broken_inside_their_radius():
     served = load_defended("certify").certify_all(texts, max_swaps=1)
     assert [found.radius for found in served] == rows["radius"].tolist()
     assert not (broken(defence="vote", model="certify") & (rows["radius"] == 1)).any()
-    again = start(method="vote", model="certify", out_dir="again")
-    assert again.certify(again.base_model()).equals(rows)
+    assert run(method="vote", model="certify", out_dir="again")[0].equals(rows)
 
 
 @pytest.mark.parametrize("method", ["vote", "ibp"])
@@ -119,21 +119,38 @@ def test_a_guard_is_attacked_and_served_only_with_its_model():
 
 def test_an_attack_keeps_off_the_rows_that_trained_the_guard():
     write("train", 1500)
-    job = start(method="vote", data="train.csv", **OWN)
-    certified = job.certify(job.base_model())["row"].tolist()
+    certified = run(method="vote", data="train.csv", **OWN)[0]["row"].tolist()
     attack = start("attack", defence="vote", data="train.csv", guard="certify", **OWN)
-    assert attack.inputs.rows.index.tolist() == certified and len(certified) == 300
+    assert attack.rows.index.tolist() == certified and len(certified) == 300
 
-    job = start(method="vote", data="train.csv", out_dir="votes")
-    job.certify(job.base_model())
-    warnings = start("attack", data="train.csv", model="votes", out_dir="b").warnings
-    assert "trained on most of data" in warnings[0]
+
+@pytest.mark.parametrize("model", ["votes", "votes/model"])
+@pytest.mark.parametrize("job", ["attack", "certify"])
+def test_a_model_that_a_run_trained_is_tested_on_the_rows_that_it_held_out(job, model):
+    held_out = run(method="vote", data="train.csv", out_dir="votes")[0]["row"].tolist()
+    given = {"model": model, "synonyms": None, "seed": 1}
+    plan = start(job, data="train.csv", **given)
+    assert plan.rows.index.tolist() == held_out and len(held_out) == 200
+    assert not plan.warnings and "rows that it has not seen" in plan.notes[0]
+    write("other", 1000)  # the same labels in the same order, so the same split
+    assert len(start(job, data="other.csv", **given).rows) == 1000
+
+
+def test_a_run_that_began_on_the_training_rows_resumes_on_them_with_a_warning():
+    run(method="vote", data="train.csv", out_dir="votes")
+    Path("attack").mkdir()
+    claim = {"format": "dpbook-run", "format_version": 1, "identity": {"job": "attack"}}
+    Path("attack/run.json").write_text(json.dumps(claim))
+    plan = start("attack", data="train.csv", model="votes")
+    assert len(plan.rows) == 1000 and "trained on most of data" in plan.warnings[0]
 
 
 def test_validation_rows_are_new_to_both_models_and_are_not_certified():
     def parts(**given):
-        inputs = start(method="vote", classes="pos,neg", **given).inputs
-        found = [set(part["text"]) for part in (inputs.train, inputs.validation, inputs.rows)]
+        plan = start(method="vote", classes="pos,neg", **given)
+        found = [
+            set(part["text"]) for part in (plan.defence.train, plan.defence.validation, plan.rows)
+        ]
         assert len(set.union(*found)) == sum(map(len, found))
         return [len(part) for part in found], "data" in min(found[1])
 

@@ -12,8 +12,6 @@ from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 
-from dpbook.jobs.attack.rows import AttackJob
-from dpbook.notebooks import find_notebook
 from lib.errors import InputError
 from lib.text import (
     Ball,
@@ -26,6 +24,7 @@ from lib.text import (
     WordDP,
 )
 from lib.text.attacks.textattack import for_textattack
+from tests.jobs.text import runs
 
 TABLE = SynonymTable({"good": ["fine"], "fine": ["good"]})
 TEXTS = ["A good film.", "A fine film."]
@@ -114,7 +113,6 @@ def test_a_wrapper_in_a_file_is_a_model(tmp_path, monkeypatch):
     Path("one.csv").write_text("text,label\nA good film.,1\nA dull film.,0\n")
     Path("table.json").write_text('{"good": ["fine"]}')
     given = {"data": "one.csv", "model": "theirs.py:wrapper", "synonyms": "table.json"}
-    job = AttackJob(find_notebook("attack").defaults() | given | {"attack": "pwws"})
-    rows = job.attack(job.base_model())
+    rows, _ = runs.run("attack", attack="pwws", out_dir="out", **given)
     assert rows["result_type"].tolist() == ["Successful", "Failed"]
     assert rows["perturbed_text"][0] == TEXTS[1]

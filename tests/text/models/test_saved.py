@@ -16,14 +16,12 @@ import torch
 import transformers
 from tokenizers.models import WordLevel
 
-from dpbook.jobs.attack.rows import AttackJob
-from dpbook.jobs.certify.rows import CertifyJob
-from dpbook.notebooks import find_notebook
 from lib.errors import InputError
 from lib.text import PWWS, HuggingFaceClassifier, SynonymTable, load_classifier, load_defended
 from lib.text.classifiers import scores
 from lib.text.models import huggingface, pretrained
 from lib.text.models.pretrained import EntityTagger, SentenceEncoder
+from tests.jobs.text import runs
 
 WORDS = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "good", "fine", "bad", "poor", "film"]
 SKLEARN = """
@@ -66,17 +64,16 @@ def tiny(head="ForSequenceClassification", labels=("POSITIVE", "NEGATIVE"), name
     return name
 
 
-def start(job="certify", **given):
-    usual = {"data": "data.csv", "synonyms": "table.json", "out_dir": "out", "max_swaps": 2}
-    notebook = find_notebook(job)
-    usual |= {"method": "exponential", "n_samples": 100} if job == "certify" else {"attack": "pwws"}
-    parameters = notebook.check(notebook.defaults() | usual | given)
-    return (CertifyJob if job == "certify" else AttackJob)(parameters)
+USUAL = {"data": "data.csv", "synonyms": "table.json", "out_dir": "out", "max_swaps": 2}
+USUAL |= {"method": "exponential", "n_samples": 100}
+
+
+def start(**given):
+    return runs.plan("certify", **USUAL | given)
 
 
 def run(**given):
-    job = start(**given)
-    return job.certify(job.base_model())
+    return runs.run("certify", **USUAL | given)[0]
 
 
 @pytest.mark.parametrize("name", ["logistic", "svm"])
@@ -104,7 +101,7 @@ def test_a_scikit_learn_pipeline_names_its_own_columns(name):
 def test_a_hugging_face_models_labels_are_matched_by_name(labels, columns, warned):
     write(*labels)
     job = start(model=tiny())
-    assert job.inputs.classes == columns
+    assert job.model.classes == columns
     assert any("were taken to mean" in warning for warning in job.warnings) == warned
 
 
@@ -158,9 +155,9 @@ def test_a_pipeline_gives_the_rows_that_its_folder_does(spec, own):
     )
     found = transformers.pipeline("text-classification", "tiny")(texts, top_k=None)
     wanted = [e["score"] for row in found for e in row if e["label"] == "hate"]
-    inputs = start(model=spec).inputs
-    rows = scores(inputs.model, texts)
-    assert rows[:, inputs.classes.index("hate")] == pytest.approx(wanted, abs=1e-5)
+    given = start(model=spec).model
+    rows = scores(given.model, texts)
+    assert rows[:, given.classes.index("hate")] == pytest.approx(wanted, abs=1e-5)
     assert set(rows.argmax(axis=1)) == {0, 1}
 
 
@@ -186,11 +183,11 @@ def test_a_model_that_returns_only_labels(labels, said, warned):
         "def f(texts): return [SAID[text.split()[0]] for text in texts]"
     )
     job = start(model="model.py:f", method="exponential")
-    rows = job.certify(job.base_model())
+    rows = run(model="model.py:f")
     assert (rows["prediction"] == rows["label"]).all() and (rows["status"] == "certified").all()
     assert any("were taken to mean" in warning for warning in job.warnings) == warned
-    good = job.inputs.classes.index(labels[0])
-    on_a_worker = pickle.loads(pickle.dumps(job.inputs.model))
+    good = job.model.classes.index(labels[0])
+    on_a_worker = pickle.loads(pickle.dumps(job.model.model))
     assert scores(on_a_worker, ["good"])[0].tolist() == np.eye(len(labels))[good].tolist()
     exec(Path("model.py").read_text(), made := {})
     for model in ("model.py:f", made["f"]):
@@ -273,17 +270,17 @@ def test_a_sigmoid_head_is_fine_tuned_to_a_softmax(head):
 def test_fine_tuning_opens_its_model_once(monkeypatch):
     load = Mock(wraps=huggingface.load_pretrained)
     monkeypatch.setattr(huggingface, "load_pretrained", load)
-    start(model=tiny(), fine_tune=True, noisy_epochs=1).base_model()
+    run(model=tiny(), fine_tune=True, noisy_epochs=1)
     assert [call.args[0] for call in load.call_args_list] == ["tiny", "out/model"]
 
 
 def test_other_weights_in_the_same_folder_do_not_resume():
-    start(model=tiny())
+    run(model=tiny(), limit=1)
     model = HuggingFaceClassifier("tiny")
     model.network.classifier.bias.data += 1e-4
     model.save("tiny")
     with pytest.raises(InputError, match="differs in model"):
-        start(model="tiny")
+        run(model="tiny", limit=1)
 
 
 def test_refusals():
@@ -399,7 +396,7 @@ def test_a_run_is_served_in_two_lines(method):
 def test_a_bound_method_keeps_its_owners_order_of_columns(given):
     write("10", "9")
     Path("model.py").write_text(SKLEARN + "method = logistic.predict_proba")
-    assert start(model="model.py:method", **given).inputs.classes == ["10", "9"]
+    assert start(model="model.py:method", **given).model.classes == ["10", "9"]
 
 
 def test_scores_of_pairs_of_classes_are_refused():
@@ -414,7 +411,7 @@ def test_a_file_that_makes_another_model_each_time_cannot_go_to_a_worker():
     Path("model.py").write_text(counter + "def f(texts): return [[len(n), 0.5]] * len(texts)")
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("RUNS", "")
-        sent = pickle.dumps(start(model="model.py:f").inputs.model)
+        sent = pickle.dumps(start(model="model.py:f").model.model)
         with pytest.raises(InputError, match="another model on a worker"):
             pickle.loads(sent)
 

@@ -1,0 +1,131 @@
+"""The search that an `attack` run makes, built from its settings."""
+
+from collections import Counter
+from collections.abc import Callable
+from typing import NamedTuple
+
+from dpbook.jobs.attack.settings import ATTACKS, Settings
+from dpbook.jobs.text.corpus import sample_rows, usable_rows
+from dpbook.jobs.text.defences import SavedGuard
+from dpbook.jobs.text.findings import few_swaps, links_left_out
+from dpbook.jobs.text.pipeline import Plan
+from lib.errors import InputError
+from lib.runs.cache import digest
+from lib.runs.claim import legacy
+from lib.text.attacks.edits import EditAttack
+from lib.text.attacks.genetic import Genetic
+from lib.text.attacks.language import Entities, unit_vectors
+from lib.text.attacks.pwws import PWWS
+from lib.text.attacks.searches import Attack
+from lib.text.attacks.textfooler import TextFooler
+from lib.text.models.imported import Imported
+from lib.text.models.method import Sampled
+from lib.text.models.saved import names_code
+from lib.text.words import Substitutes, is_word
+
+#: Enough for `edits` to search a text of 1,250 words to the end.
+EDIT_QUERIES = 5000
+#: A query of a defence that draws noise costs several calls of the model, so they are rationed.
+SAMPLED_QUERIES = 2000
+#: Texts that PWWS learns its names from. With more it finds rarer names, and starts later.
+ENTITY_ROWS = 500
+#: The most of the texts' own words that `edits` may bring in, if they are not English.
+OWN_WORDS = 20_000
+
+
+class Search(NamedTuple):
+    attack: Attack
+    #: Hashes of all that it reads beside its settings, which a resumed run must find unchanged.
+    identity: dict[str, object]
+    #: The share of the texts' words that it can swap. None if it is not held to the table.
+    words_covered: float | None
+    warnings: list[str]
+
+
+def with_search_defaults(settings: Settings) -> Settings:
+    """Fill in the two defaults that depend on the attack and the defence."""
+    budget = EDIT_QUERIES if settings.attack == "edits" else None
+    defaults = {
+        "query_budget": SAMPLED_QUERIES if issubclass(settings.method_class(), Sampled) else budget,
+        "pos_filter": settings.synonyms == "wordnet" and settings.attack in ("pwws", "textfooler"),
+    }
+    unset = defaults.keys() - settings.model_fields_set
+    return settings.model_copy(update={name: defaults[name] for name in unset})
+
+
+def make_search(settings: Settings, plan: Plan) -> Search:
+    table = plan.method.table
+    substitutes: Substitutes = table
+    if settings.covered_only:
+        _require_same_table(plan)
+        substitutes = plan.method.covered
+    symbols = not settings.covered_only and not legacy(settings.folder).plain_substitutes
+    attack, identity = _attack(settings, plan, substitutes, symbols=symbols)
+
+    links = {word: others for word in sorted(set(plan.words)) if (others := substitutes(word))}
+    with_symbols = sorted(link for link in table.left_out if symbols and is_word(link[0]))
+    identity |= {"links": digest(links), "symbols": digest(with_symbols) if with_symbols else None}
+    words_covered = None
+    if ATTACKS[settings.attack].unit == "swaps" and not plan.parameters["entity_model"]:
+        words_covered = plan.share_of_words({*links, *dict(with_symbols)})
+    warnings = links_left_out(sorted({*table.left_out} - {*with_symbols}), "not tried")
+    return Search(attack, identity, words_covered, warnings + few_swaps(words_covered))
+
+
+def _attack(
+    settings: Settings, plan: Plan, table: Substitutes, *, symbols: bool
+) -> tuple[Attack, dict[str, object]]:
+    """The attack, and what identifies the tagger or the encoder that it uses."""
+    shared = {"pos_filter": bool(settings.pos_filter), "symbols": symbols}
+    if settings.attack == "pwws":
+        tagger, name = _open(settings.entity_model, "EntityTagger")
+        entities = _entities(tagger, plan) if tagger else None
+        return PWWS(table, retry=settings.retry, entities=entities, **shared), {
+            "entity_model": name
+        }
+    if settings.attack == "textfooler":
+        encoder, name = _open(settings.encoder, "SentenceEncoder")
+        attack = TextFooler(
+            table, encoder=encoder, min_similarity=settings.min_similarity, **shared
+        )
+        return attack, {"encoder": name}
+    if settings.attack == "genetic":
+        sizes = settings.model_dump(include={"population", "generations"})
+        return Genetic(table, **sizes, **shared), {}
+    return EditAttack(table, words=_foreign_words(plan), **shared), {}
+
+
+def _require_same_table(plan: Plan) -> None:
+    guard = plan.defence
+    if not isinstance(guard, SavedGuard) or not plan.method.listed_in():
+        return
+    if guard.table.fingerprint() != plan.method.table.fingerprint():
+        raise InputError("covered_only needs the synonyms that the guard's own run used.")
+
+
+def _open(spec: str | None, wrapper: str) -> tuple[Callable | None, str | None]:
+    """The function that `spec` names, and what identifies it. A hub model goes in `wrapper`."""
+    if spec is None:
+        return None, None
+    if names_code(spec):
+        imported = Imported(spec)
+        return imported, imported.fingerprint()
+    from lib.text.models import pretrained
+
+    return getattr(pretrained, wrapper)(spec), spec
+
+
+def _entities(tagger: Callable, plan: Plan) -> Entities:
+    classes = plan.model.classes
+    rows = usable_rows(plan.trained.train if plan.trained else plan.rows)
+    rows = sample_rows(
+        rows[rows["label"].isin(classes)], limit=ENTITY_ROWS, seed=plan.settings.seed
+    )
+    return Entities(tagger, rows["text"], map(classes.index, rows["label"]))
+
+
+def _foreign_words(plan: Plan) -> list[str] | None:
+    """The texts' own words, commonest first, unless most of them are English."""
+    if plan.share_of_words(unit_vectors()) > 0.5:
+        return None
+    return [word for word, _ in Counter(plan.words).most_common(OWN_WORDS)]

@@ -1,0 +1,227 @@
+"""How a text job's method meets its model: directly, as a new guard, or as a saved guard.
+
+A guard is the method's own small model, which answers the texts that it is sure of and passes the
+rest to the user's model (`thm-guard`).
+"""
+
+from pathlib import Path
+from typing import cast
+
+import numpy as np
+import pandas as pd
+
+from dpbook.folder import RunFolder
+from dpbook.jobs.text.corpus import hold_out, respell, sample_rows, usable_rows
+from dpbook.jobs.text.models import GivenModel, trained_once, training
+from dpbook.jobs.text.settings import TextSettings
+from lib.errors import InputError
+from lib.runs.cache import digest
+from lib.runs.claim import legacy, pinned, stored_identity
+from lib.text.classifiers import Model
+from lib.text.guard import Certified, Guard
+from lib.text.models import saved
+from lib.text.models.method import Defended, Guarding, Method, TrainedModel
+from lib.text.models.spot_check import try_scores
+from lib.text.models.thresholds import choose_threshold, fewest_validation_rows, guard_curve
+
+#: A guard takes three validation rows for each row tested, within these bounds. With more, its
+#: bound on the loss is tighter and it certifies more, but the user's model is asked more often.
+FEWEST_VALIDATION, MOST_VALIDATION = 1000, 5000
+#: The share of the validation rows that the user's model must answer without an error.
+LEAST_ANSWERED = 0.9
+#: Rows on each side of the test of whether the user's model knows the training rows.
+COMPARED_ROWS = 500
+#: Thresholds kept in `guard.json`, for the report's plot.
+PLOTTED_THRESHOLDS = 200
+_NO_GUARD = "To certify your model's own answers, with no training, give -p method mask."
+
+
+class Defence:
+    """The method, applied to the model itself."""
+
+    def __init__(self, method: Method) -> None:
+        self.method = method
+        self.warnings: list[str] = []
+
+    def identity(self) -> dict[str, object]:
+        """What a resumed run must find unchanged, apart from the settings.
+
+        `guarded` says whether this run makes a guard, and `guard` names another run's.
+        """
+        return {"guarded": False, "guard": None}
+
+    def defend(self, model: Model, folder: RunFolder) -> Defended:
+        return self.method.defend(model)
+
+
+class SavedGuard(Defence):
+    """The guard that the `certify` run in `out_dir` made for the same model."""
+
+    def __init__(self, method: Method, model: GivenModel, out_dir: str) -> None:
+        super().__init__(method)
+        self._path = Path(out_dir).expanduser()
+        run = stored_identity(self._path) or {}
+        if run.get("job") != "certify" or not run["guarded"]:
+            raise InputError(f"{out_dir} is not the out_dir of a certify run that guarded a model.")
+        if run["method"] != method.name:
+            raise InputError(
+                f"{out_dir} holds no guard by {method.name}. Give -p defence {run['method']}."
+            )
+        #: The synonym table that the guard's certificates are about.
+        self.table = type(method).load(self._path, run).table
+        self._guard = saved.load_defended(self._path, model.model)
+
+    def identity(self) -> dict[str, object]:
+        return super().identity() | {"guard": digest(pinned(self._path))}
+
+    def defend(self, model: Model, folder: RunFolder) -> Defended:
+        return self._guard
+
+
+class NewGuard(Defence):
+    """A guard that the job trains, and whose threshold it sets on validation rows.
+
+    It shares out the `rows` to test, the `spare` rows of the data, and those `offered` for training
+    into `rows`, `train` and `validation`. No validation text is in either of the others.
+    """
+
+    def __init__(
+        self,
+        method: Guarding,
+        model: GivenModel,
+        settings: TextSettings,
+        *,
+        rows: pd.DataFrame,
+        spare: pd.DataFrame,
+        offered: pd.DataFrame,
+    ) -> None:
+        super().__init__(method)
+        self._model = model
+        self._settings = settings
+        self.max_accuracy_loss = method.max_accuracy_loss
+        self.training = training(settings, method.usual_kind)._replace(as_guard=True)
+        self.rows = rows
+
+        fewest = 0
+        if not legacy(settings.folder).few_validation_rows:
+            fewest = fewest_validation_rows(self.max_accuracy_loss)
+        labelled = self._labelled(offered)
+        self._require_each_class(labelled)
+        # With only the fewest rows, one mistake would bar a threshold.
+        self.validation = self._validation_rows(labelled, spare, wanted=2 * fewest)
+        if len(self.validation) < fewest:
+            raise InputError(
+                f"A guard needs {fewest:,} validation rows to show that it costs your model at "
+                f"most max_accuracy_loss={self.max_accuracy_loss:g}, and there are "
+                f"{len(self.validation):,}. Give more labelled rows, in data or train_data, or a "
+                f"larger max_accuracy_loss. {_NO_GUARD}"
+            )
+        self.train = labelled[~labelled["text"].isin(self.validation["text"])]
+        self._require_each_class(self.train)
+
+        if skipped := len(offered) - len(labelled):
+            self.warnings.append(
+                f"{skipped:,} training rows were left out, as they lack a usable text or one of "
+                f"the model's labels, {model.classes[:10]}."
+            )
+        moved = len(labelled.reset_index().merge(self.validation.reset_index()))
+        if repeats := len(labelled) - len(self.train) - moved:
+            self.warnings.append(
+                f"{repeats:,} training rows were left out, as they repeat a validation row's text."
+            )
+
+    def identity(self) -> dict[str, object]:
+        rows = digest(self.train, self.validation)
+        return super().identity() | {"guarded": True, "train_data": rows}
+
+    def defend(self, model: Model, folder: RunFolder) -> Defended:
+        certified = cast(Certified, self.method.defend(trained_once(folder, self._fit)))
+        if not (folder.path / "guard.json").exists():
+            saved.save_guard(folder.path, self._choose_threshold(certified))
+        threshold = saved.read_guard(folder.path)["threshold"]
+        folder.pin("guard", repr(threshold))
+        return Guard(certified, model, threshold=threshold)
+
+    def _labelled(self, rows: pd.DataFrame) -> pd.DataFrame:
+        """The usable rows whose label is one of the model's."""
+        rows = usable_rows(respell(rows, self._model.classes))
+        return rows[rows["label"].isin(self._model.classes)]
+
+    def _require_each_class(self, train: pd.DataFrame) -> None:
+        if lacking := sorted(set(self._model.classes) - set(train["label"])):
+            raise InputError(
+                f"A guard needs training rows of each class, and has none of {lacking}. "
+                f"Give some as train_data. {_NO_GUARD}"
+            )
+
+    def _validation_rows(
+        self, train: pd.DataFrame, spare: pd.DataFrame, *, wanted: int
+    ) -> pd.DataFrame:
+        """Spare rows if there are enough, or else training rows, or else some of `self.rows`."""
+        seed = self._settings.seed
+        most = max(min(3 * len(self.rows), MOST_VALIDATION), FEWEST_VALIDATION, wanted)
+
+        def split(rows: pd.DataFrame, one_in: int) -> tuple[pd.DataFrame, pd.DataFrame]:
+            """Hold out a larger share, up to half, if the usual one is too few."""
+            one_in = min(one_in, max(2, round(len(rows) / wanted))) if wanted else one_in
+            return hold_out(rows, seed=seed, one_in=one_in)
+
+        validation = self._labelled(spare[~spare["text"].isin(self.rows["text"])])
+        if len(validation) < max(FEWEST_VALIDATION, wanted):
+            apart = train[~train["text"].isin(self.rows["text"])]
+            if apart.empty:
+                raise InputError(
+                    "A guard needs training rows that are not in data. Drop train_data."
+                )
+            _, validation = split(apart, one_in=5)
+            if self._model_has_seen(validation):
+                self.rows, validation = split(self.rows, one_in=3)
+                validation = self._labelled(validation)
+                self.warnings.append(
+                    f"Your model seems to know the training rows, so {len(validation):,} rows of "
+                    "data are kept to set the guard's threshold, and only the rest are used."
+                )
+        return sample_rows(validation, limit=most, seed=seed)
+
+    def _model_has_seen(self, suspect: pd.DataFrame) -> bool:
+        """Whether the model beats its accuracy on `self.rows` there, by two standard errors."""
+        model = self._model
+
+        def right(rows: pd.DataFrame) -> list[bool]:
+            rows = sample_rows(rows, limit=COMPARED_ROWS, seed=0)
+            found = zip(try_scores(model.model, rows["text"].tolist()), rows["label"], strict=True)
+            return [row is not None and model.classes[row.argmax()] == y for row, y in found]
+
+        there, here = right(suspect), right(usable_rows(self.rows))
+        error = np.sqrt(np.var(there) / len(there) + np.var(here) / len(here))
+        return bool(np.mean(there) - np.mean(here) > 2 * error)
+
+    def _fit(self) -> TrainedModel:
+        """It trains on column numbers, so that its columns are in the order of the user's."""
+        classes = self._model.classes
+        columns = self.train["label"].map(classes.index)
+        guard = self.method.train(self.train["text"], columns, self.training)
+        guard.classes = classes
+        return guard
+
+    def _choose_threshold(self, certified: Certified) -> saved.GuardFile:
+        found = try_scores(self._model.model, self.validation["text"].tolist())
+        rows = self.validation[[row is not None for row in found]]
+        if len(rows) < LEAST_ANSWERED * len(found):
+            raise InputError(
+                f"The model {self._settings.model} failed on {len(found) - len(rows):,} of the "
+                f"{len(found):,} validation rows. The same command tries them again."
+            )
+        wanted = rows["label"].map(self._model.classes.index).to_numpy()
+        answers = np.array([row.argmax() for row in found if row is not None])
+        texts = rows["text"].tolist()
+        curve = guard_curve(certified, texts, wanted, answers, max_swaps=self.method.max_swaps)
+        threshold = choose_threshold(curve, max_accuracy_loss=self.max_accuracy_loss)
+        # Counted from the last threshold, at which the user's model gives every answer.
+        evenly_spaced = curve.index[::-1] % (1 + len(curve) // PLOTTED_THRESHOLDS) == 0
+        plotted = curve[evenly_spaced | (curve["threshold"] == threshold)]
+        return {
+            "threshold": threshold,
+            "n_validation_rows": len(rows),
+            "curve": {name: plotted[name].tolist() for name in plotted.columns},
+        }
