@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from lib.errors import InputError, require_count
+from lib.errors import InputError
 
 Floats32 = NDArray[np.float32]
 #: A count table, by the number of the view along each of its axes.
@@ -75,7 +75,6 @@ class CategoricalMixture:
 
     def sample(self, n: int, rng: np.random.Generator) -> NDArray[np.int64]:
         """`n` rows of codes, whose counts stray from the mixture's less than chance would."""
-        require_count(n=n, least=0)
         components = self.laws[0].shape[1]
         latent = np.sort(rng.permutation(components)[np.arange(n) % components])
         return rng.permutation(self._draw(latent, rng))

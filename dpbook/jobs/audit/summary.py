@@ -13,7 +13,7 @@ from lib.runs.tables.names import listed
 _MAX_SHARED = 0.2  # of the non-members may equal a member before there is a warning
 
 
-class AttackResult(Rates):
+class RatesAndPValue(Rates):
     p_value: float
 
 
@@ -27,7 +27,7 @@ class AuditSummary(TypedDict):
     auc: float
     auc_interval: list[float]
     strongest_attack: str
-    attacks: dict[str, AttackResult]
+    attacks: dict[str, RatesAndPValue]
     #: Only if a leak is found.
     evidence: Evidence | None
     #: If none is found, how many more copied members would have shown one. None if no number would.
@@ -82,7 +82,7 @@ def summarise(job: AuditJob, audit: Audit) -> AuditSummary:
     alpha = job.settings.alpha
     rows = audit.tested
     best = audit.strongest()
-    attacks: dict[str, AttackResult] = {}
+    attacks: dict[str, RatesAndPValue] = {}
     for name, p_value in audit.p_values.items():
         rates = judge(audit.scores[name][rows], audit.member[rows], audit.choosing[rows])
         attacks[name] = {"p_value": p_value, **rates}
