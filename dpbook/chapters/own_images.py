@@ -49,7 +49,7 @@ def release_images(data: str, out_dir: str, *, n_classes: int, epsilon: float, d
         )
     images, labels = read_images(Path(data).expanduser())
     generator = synthesize_images(images, labels, n_classes=n_classes, epsilon=epsilon, delta=delta)
-    most = min(_MOST_IMAGES, _MOST_BYTES // np.prod(images.shape[1:]))
+    most = min(_MOST_IMAGES, _MOST_BYTES // int(np.prod(images.shape[1:])))
     n = int(np.clip(sum(generator.facts["class_counts"]), _FEWEST_IMAGES, most))
     drawn, classes = generator.sample(n)
     try:
