@@ -194,6 +194,9 @@ class Discovery:
         kind = self.schema[name].kind
         return guess in ("small", None) and kind in ("integer", "category")
 
+    def _mostly_listed(self, name: str) -> bool:
+        return self._shares.get(name, 0) > 0.7
+
     def _unlisted(self, name: str) -> NDArray:
         """Each text's number if it needs a bin, or NaN. A rare code amid others does not."""
         column = self.schema[name]
@@ -223,7 +226,7 @@ class Discovery:
             coarse = self.budget.n * load[name] < 25 * noise
             whole = column.kind == "integer" and not column.values
             grid = grids.first_edges(column, coarse=coarse, small=self._small(name), yearlike=whole)
-            searches[name] = RangeSearch(column, grid)
+            searches[name] = RangeSearch(column, grid, rest=self._mostly_listed(name))
         for look in range(len(LOOKS)):
             asked = {name: s.grid for name, s in searches.items() if len(s.grid) > 1}
             tallies = {name: self._binned(name, numbers[name], asked[name]) for name in asked}
@@ -245,7 +248,7 @@ class Discovery:
 
     def ranges(self) -> None:
         columns = self._lacking("bins")
-        listed = {name: c for name, c in columns.items() if self._shares.get(name, 0) > 0.7}
+        listed = {name: c for name, c in columns.items() if self._mostly_listed(name)}
         others = {name: c for name, c in columns.items() if name not in listed}
         # Apart, so that the few cells that are not listed weigh more.
         for group, what in ((others, "ranges"), (listed, "ranges of the rest")):

@@ -61,6 +61,10 @@ def first_edges(column: Column, *, coarse: bool, small: bool, yearlike: bool) ->
         listed = column.points[~np.isnan(column.points)]
         if small and len(listed):  # rare codes lie next to the common ones
             edges = np.append(edges, np.arange(SMALL + 1))
+            top = listed.max()
+            if np.isin(top - np.arange(3), listed).all():  # a count, whose tail is thinly spread
+                wider = top + np.array([1, 4, 12])
+                edges = np.r_[edges[(edges <= top) | (edges > top + SMALL)], wider]
         elif len(listed) > 2 and np.ptp(listed) < np.abs(listed).min() / 4:  # the rest may be near
             near = listed.min() - 1.5 * np.ptp(listed), listed.max() + 1.5 * np.ptp(listed)
             edges = np.append(edges[(edges < near[0]) | (edges > near[1])], near)

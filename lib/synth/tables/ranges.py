@@ -20,6 +20,7 @@ FAINT = 3.6  # the sigmas at which a first look is worth repeating. Lower: more 
 # A fence lies beyond a quartile by this many times the quartile's distance from the median.
 # Larger: a small table keeps more of a long tail, and overshoots a short one further.
 FENCE = 3.5
+REST = 1.5  # the rest may reach so many widths beyond all that is sure, with the same trade
 NEAR = 0.7  # a tail may add so much of a range's width on faint signs, with the same trade
 
 
@@ -56,11 +57,13 @@ def _part(edges: Floats, mass: Floats, span: slice) -> tuple[Floats, Floats]:
 class RangeSearch:
     """`grid` is that of the next look, or empty. `edges` and `mass` are the range found so far.
 
-    It is beyond doubt that some row lies below `low`, and some row at or above `high`.
+    It is beyond doubt that some row lies below `low`, and some row at or above `high`. The search
+    is for the `rest` of a column if most of its rows have a listed value.
     """
 
-    def __init__(self, column: Column, grid: Floats) -> None:
+    def __init__(self, column: Column, grid: Floats, *, rest: bool = False) -> None:
         self.column = column
+        self._listed = column.points[~np.isnan(column.points)] if rest else np.empty(0)
         self.grid = grid
         self.edges = self.mass = np.empty(0)
         self.low, self.high = np.inf, -np.inf
@@ -120,6 +123,10 @@ class RangeSearch:
             room = max(self.high - self.low, 0)
             low = min(low, self.low - room, first - FENCE * (median - first), *near)
             high = max(high, self.high + room, third + FENCE * (third - median), *near)
+        if len(self._listed):  # the rest are few, so their own quartiles are rough
+            least, most = self._listed.min(initial=self.low), self._listed.max(initial=self.high)
+            room = REST * (most - least) + column.step
+            low, high = max(low, least - room), min(high, most + room)
         if self.low > 0 and not column.dated:
             low = max(low, 0)
         grain = column.step * round_step(max((high - low) / column.step / 50, 1))

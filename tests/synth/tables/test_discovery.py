@@ -214,6 +214,20 @@ def test_a_stray_count_neither_stretches_a_range_nor_makes_it_negative():
     assert search.edges[0] == 0 and 100 <= search.edges[-1] <= 150
 
 
+def test_the_rest_of_a_column_stays_near_what_is_sure():
+    column = Column(kind="integer", values=[0])
+    search = RangeSearch(column, np.array([0, 1e3, 1e4, 1e5]), rest=True)
+    search.look(np.array([0, 60, 0.0]), 10, sigmas=5)
+    search.look(np.where(search.grid[:-1] == 6000, 20.0, 0), 10, sigmas=5)
+    assert 1000 == search.edges[0] < search.edges[-1] <= 3000
+
+
+def test_the_thin_tail_of_a_count_is_kept(rng):
+    visits = np.where(rng.random(N) < 0.9, rng.integers(0, 5, N), rng.integers(5, 21, N))
+    rows, _ = through({f"c{j}": rng.integers(18, 90, N) for j in range(6)} | {"visits": visits})
+    assert rows["visits"].astype(int).mean() == pytest.approx(visits.mean(), rel=0.1)
+
+
 @pytest.mark.parametrize(("rows", "width"), [(5, 3), (4, 6)])
 def test_no_law_repeats_less_often_than_the_uniform_one(rng, rows, width):
     draws = np.array(list(product(range(width), repeat=rows)))
