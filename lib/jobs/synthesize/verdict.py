@@ -248,10 +248,7 @@ class Fitness:
         return reasons
 
     def advice(self) -> list[str]:
-        advice = list(dict.fromkeys(flaw.remedy for flaw in self.flaws))
-        if advice and self.facts["epsilon_spent"]:
-            advice.append("What you choose by reading this verdict is outside the guarantee.")
-        return advice
+        return list(dict.fromkeys(flaw.remedy for flaw in self.flaws))
 
     def summary(self) -> dict[str, Any]:
         return {

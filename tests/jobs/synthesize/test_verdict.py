@@ -81,7 +81,7 @@ def test_each_flaw_is_named_in_its_column(name, spoil, fit, phrase):
     column = verdict["columns"][name]
     assert column["fit"] == fit and phrase in " ".join(column["problems"])
     assert verdict["fit"] != "fit" and repr(name) in " ".join(verdict["reasons"])
-    assert "outside the guarantee" in verdict["advice"][-1]
+    assert "schema" in verdict["advice"][0] or "noise" in verdict["advice"][0]
 
 
 def test_exact_columns_with_no_links_are_unfit():
