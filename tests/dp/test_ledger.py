@@ -115,6 +115,9 @@ def test_the_slack_is_let_through_and_was_held_back():
     ledger.spend("all", rho=rho, delta=delta)
     peer = RdpAccountant([ledger.order]).compose(dp_accounting.ZCDpEvent(rho))
     assert peer.get_delta(1) + delta <= 1e-5
+    whole = Ledger(epsilon=1, delta=1e-5)
+    peer = RdpAccountant([whole.order]).compose(dp_accounting.ZCDpEvent(whole.rho * (1 + 0.9e-10)))
+    assert peer.get_epsilon(1e-9) <= whole.epsilon_at(1e-9, dpsgd=True)
 
 
 @pytest.mark.parametrize("epsilon", [0.01, 1, 100])
@@ -131,7 +134,7 @@ def test_epsilon_at_another_delta_is_sound_for_a_gaussian_and_nearly_the_best(ep
 
 def test_no_epsilon_is_claimed_where_a_threshold_may_fail_and_none_above_the_budget():
     ledger = Ledger(epsilon=1, delta=1e-5, threshold_delta=1e-9)
-    assert [ledger.epsilon_at(d) for d in (1e-12, 1e-9, 1e-9 * (1 + 1.5e-10))] == [None] * 3
+    assert [ledger.epsilon_at(d) for d in (1e-12, 1e-9, 1e-9 * (1 + 2e-10))] == [None] * 3
     assert ledger.epsilon_at(1e-3) < ledger.epsilon_at(1e-5) <= 1 < ledger.epsilon_at(0.999e-5)
     assert Ledger(epsilon=1, delta=1e-5).epsilon_at(1e-30) < 3
     for delta in (0, 1, math.nan):

@@ -38,7 +38,7 @@ SCOPE = {
     "lib/synth/curator.py": "_HEADER",
     "lib/runs/journal.py": "read_journal",
     "lib/synth/moments.py": "",
-    "lib/synth/tables/tallies.py": "Tally.* Search.*",
+    "lib/synth/tables/tallies.py": "Tally.* Search.* Pooled.total Pooled.trust Pooled.variance",
     "lib/synth/marginals.py": "MAX_* Plan.*",
 }
 

@@ -31,6 +31,7 @@ def test_the_counts_are_a_sum_over_rows_and_each_row_uses_its_unit_and_no_more(c
 
     alone = np.array([counts([row]) for row in range(30)])
     squares = (alone**2).sum(1)[(labels >= 0).any(0)]
+    assert alone.shape == (30, 3 * columns)
     assert (alone.sum(0) == counts(range(30))).all()
     assert 0.97 * UNIT**2 < squares.min() <= squares.max() <= UNIT**2
 
@@ -137,8 +138,8 @@ def test_a_later_round_has_the_bar_of_all_the_first_one_s_columns_and_may_add_no
 
 def test_a_row_shares_its_weight_by_emphasis_among_the_cells_that_are_counted():
     columns = {
-        "a": searched(["w", "x", "x", "old", "old"], known=["old"], emphasis=3, candidates=["no"]),
-        "b": searched(["z", "y", "", "y", ""]),
+        "a": searched(["old", "old", "w", "x", "x"], known=["old"], emphasis=3, candidates=["no"]),
+        "b": searched(["y", "", "z", "y", ""]),
     }
     curator = Scripted([0] * 3)
     CommonValues(curator, skip=1).ask(columns, rho=1, delta=0.001)
