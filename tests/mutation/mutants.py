@@ -35,10 +35,11 @@ SCOPE = {
     "lib/text/vote.py": "",
     "lib/text/guard.py": "",
     "lib/text/models/thresholds.py": "",
-    "lib/synth/curator.py": "_HEADER",
-    "lib/runs/journal.py": "read_journal",
+    "lib/synth/curator.py": "",
+    "lib/runs/journal.py": "read_journal HEADER",
     "lib/synth/moments.py": "",
-    "lib/synth/tables/tallies.py": "ColumnTally.* Search.*",
+    "lib/synth/tables/tallies.py": "ColumnTally.* Search.* Pooled.total Pooled.trust "
+    "Pooled.variance",
     "lib/synth/marginals.py": "MAX_* Plan.*",
 }
 
