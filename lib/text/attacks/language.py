@@ -1,5 +1,7 @@
 """What the attacks know of English: parts of speech, similar words and names."""
 
+import json
+import zipfile
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache, lru_cache
@@ -25,15 +27,14 @@ _WORDNET_PART = {"NN": "n", "VB": "v", "JJ": "a", "RB": "r"}
 
 @cache
 def _tagger() -> "PerceptronTagger":
-    import nltk
+    from nltk.tag import PerceptronTagger
 
-    # nltk refuses to read outside the folders on its path.
-    nltk.data.path.append(str(EMBEDDED / "nltk_data"))
+    # nltk's own loader refuses a clone whose files the user's group may write.
     name = "averaged_perceptron_tagger_eng"
-    folder = nltk.data.ZipFilePathPointer(f"{EMBEDDED}/nltk_data/taggers/{name}.zip", f"{name}/")
-    tagger = nltk.tag.PerceptronTagger(load=False)
-    tagger.load_from_json("eng", folder)
-    return tagger
+    with zipfile.ZipFile(EMBEDDED / f"nltk_data/taggers/{name}.zip") as archive:
+        parts = ("weights", "tagdict", "classes")
+        model = [json.loads(archive.read(f"{name}/{name}.{part}.json")) for part in parts]
+    return PerceptronTagger.decode_json_obj(model)
 
 
 def parts_of_speech(text: Text) -> list[str | None]:
