@@ -328,7 +328,7 @@ def make_contender(
         model = method.train(rows["text"], rows["label"], how)
         served = method.defend(model)
         trained = weights_digest(model)
-    any_edits = partial(_direct, EditAttack(table), served, max_swaps)
+    any_edits = partial(_direct, EditAttack(table, thorough=False), served, max_swaps)
     sampled = isinstance(method, Sampled)
     return Contender(
         partial(_predict, served),

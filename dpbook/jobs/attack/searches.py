@@ -23,7 +23,7 @@ from lib.text.models.method import Sampled
 from lib.text.models.saved import names_code
 from lib.text.words import Substitutes, is_word
 
-#: Enough for `edits` to search a text of 1,250 words to the end.
+#: Enough for `edits` to end its search on scores in a text of 1,250 words.
 EDIT_QUERIES = 5000
 #: A query of a defence that draws noise costs several calls of the model, so they are rationed.
 SAMPLED_QUERIES = 2000

@@ -121,7 +121,8 @@ class EditAttack(Attack):
 
     It stays within `max_swaps` insertions, deletions and replacements of words, as `thm-vote`
     counts them: `g@@d` is two words, and so two edits. It tries the substitutes of `table` too.
-    If the model gives only labels, it goes on with a random search that needs no scores.
+    If that fails, it goes on with a random search that reads only the model's labels. So a model
+    that shows its scores is never harder to break than one that hides them, given the queries.
 
     >>> model = lambda texts: [[0.5, text.split().count("good")] for text in texts]
     >>> EditAttack(words=[]).attack(model, "so good", 1, max_swaps=1).edits
@@ -133,6 +134,9 @@ class EditAttack(Attack):
     #: The words that it may bring in, commonest first, beside the text's own. They can change
     #: what a text means. None for English; an empty list for no new word at all.
     words: Sequence[str] | None = None
+    #: False skips the search on labels where the model gives scores. A text that withstands the
+    #: attack then costs a fraction of the queries, and a few weak texts are missed.
+    thorough: bool = True
 
     def __post_init__(self) -> None:
         if isinstance(self.words, str):
@@ -168,9 +172,14 @@ class EditAttack(Attack):
 
     def search(self, victim: Victim, candidates: Candidates) -> Edits | None:
         found = self._by_scores(victim, candidates)
-        if found is None and not victim.guided:
+        if found is not None or (victim.guided and not self.thorough):
+            return found
+        # If the search on scores ran to its end, running out of queries now is no cause for doubt.
+        ended = victim.guided and not victim.starved
+        try:
             return search_by_labels(victim, *_pool(self._words))
-        return found
+        finally:
+            victim.starved &= not ended
 
     def _by_scores(self, victim: Victim, candidates: Candidates) -> Edits | None:
         text = victim.text

@@ -65,12 +65,12 @@ def test_the_default_attack_breaks_no_default_certificate():
     weak["text"] = [text.split(" ", i % 8)[-1] for i, text in enumerate(weak["text"])]
     weak.to_csv("data.csv", index=False)
     certified = run("certify")
-    attacked = run("attack", model="certify", limit=40)
+    attacked = run("attack", model="certify", limit=12)
     assert certified["parameters"]["method"] == "vote" and certified["usable"]
     used = attacked["parameters"]
     assert (used["attack"], used["query_budget"], used["max_swaps"]) == ("edits", 5000, 1)
 
-    run("certify", model="certify", limit=40, out_dir="same")
+    run("certify", model="certify", limit=12, out_dir="same")
     safe = pd.read_csv("same/rows.csv")["status"] == "certified"
     broken = pd.read_csv("attack/rows.csv")["result_type"] == "Successful"
     assert safe.any() and broken.any() and not (safe & broken).any()

@@ -1,5 +1,7 @@
 """The search over any edits, and what every attack does with substitutes that are not one word."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -22,7 +24,14 @@ from lib.text import (
 )
 from lib.text.attacks.edits import EditAttack
 from lib.text.attacks.language import word_similarity
-from lib.text.attacks.victim import NO_SCORES, NOTHING_TO_TRY, OUT_OF_QUERIES, SEARCH_ENDED, Victim
+from lib.text.attacks.victim import (
+    ABSTAINED,
+    NO_SCORES,
+    NOTHING_TO_TRY,
+    OUT_OF_QUERIES,
+    SEARCH_ENDED,
+    Victim,
+)
 from lib.text.models.votes import VoteModel
 from lib.text.smoothing import FixedDraws
 from lib.text.vote import FULL
@@ -73,7 +82,9 @@ def test_no_text_asked_about_is_further_than_the_budget(text, others, budget, se
         return [[-1, 50 - distance(text, t) - n] for t, n in zip(texts, noise, strict=True)]
 
     table = SynonymTable(dict.fromkeys(Text(text).words, others))
-    result = EditAttack(table, words=others).attack(model, text, 1, max_swaps=budget)
+    # The search on labels asks about texts beyond the budget, on purpose.
+    search = EditAttack(table, words=others, thorough=False)
+    result = search.attack(model, text, 1, max_swaps=budget)
     assert max(distance(text, each) for each in asked) <= budget
     assert distance(text, result.perturbed_text) <= result.word_edits <= budget
     for offset, old, new in reversed(result.edits):
@@ -113,7 +124,7 @@ def test_glove_leads_it_to_a_harmful_word_with_few_probes():
         harm = [word_similarity("awful", Text(text).folded).sum() for text in texts]
         return [[each - 9, -1] for each in harm]
 
-    found = EditAttack().attack(model, "film", 1, max_swaps=1)
+    found = EditAttack(thorough=False).attack(model, "film", 1, max_swaps=1)
     assert found.perturbed_text.endswith("awful") and found.num_queries < 500
 
 
@@ -232,3 +243,32 @@ def test_on_labels_alone_it_finds_what_scores_find_and_keeps_to_its_edits(text, 
     assert edit_distance(Text(text).folded, Text(blind.perturbed_text).folded) <= max_swaps
     assert blind.stop_reason in ("fooled", NO_SCORES)
     assert blind.inconclusive == (blind.result_type == "Failed")
+
+
+def test_scores_that_mislead_hide_no_text_that_labels_alone_break():
+    words = [f"w{i}" for i in range(2000)]
+
+    def scored(texts):
+        # No probe of the greedy search reaches this word, and no score points to it.
+        return np.array([[9 * ("w1999" in text), 1 + len(text) / 100] for text in texts])
+
+    def labelled(texts):
+        return np.eye(2)[scored(texts).argmax(axis=1)]
+
+    def attack(model, *, thorough=True, query_budget=5000):
+        search = EditAttack(words=words, thorough=thorough)
+        return search.attack(model, "a b", 1, max_swaps=1, query_budget=query_budget, rng=0)
+
+    assert attack(scored, thorough=False).result_type == "Failed"
+    assert attack(scored).result_type == attack(labelled).result_type == "Successful"
+
+
+def test_a_budget_that_only_the_second_search_outlasts_leaves_no_doubt():
+    search = EditAttack(words=[f"w{i}" for i in range(9000)])
+    found = search.attack(linear(99, a=1), "a b", 1, max_swaps=1, query_budget=2000, rng=0)
+    assert (found.num_queries, found.stop_reason) == (2000, SEARCH_ENDED)
+
+
+def test_an_abstention_under_attack_is_inconclusive():
+    found = EditAttack(words=[]).attack(linear(99, a=1), "a", 1, max_swaps=1)
+    assert not found.inconclusive and replace(found, stop_reason=ABSTAINED).inconclusive
