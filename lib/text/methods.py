@@ -247,18 +247,7 @@ class DirichletEnsemble(Sampled):
     def train(self, texts: Iterable[str], labels: Iterable[object], how: Training) -> TrainedModel:
         from lib.text.models.dne import train_dne
 
-        ensemble = train_dne(
-            texts,
-            labels,
-            table=self.table,
-            kind=how.kind,
-            window=how.window,
-            clean_epochs=how.clean_epochs,
-            noisy_epochs=how.noisy_epochs,
-            profile=how.profile,
-            seed=how.seed,
-        )
-        return ensemble.model
+        return train_dne(texts, labels, table=self.table, **how.of_network()).model
 
     def defend(self, model: Model) -> Defended:
         from lib.text.models.dne import DNEClassifier

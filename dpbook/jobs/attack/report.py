@@ -7,7 +7,6 @@ from typing import cast
 
 from markupsafe import Markup
 
-from dpbook.folder import RunFolder
 from dpbook.jobs.attack.rows import AttackedRow
 from dpbook.jobs.attack.settings import ATTACKS, Settings
 from dpbook.jobs.attack.summary import AttackSummary
@@ -132,11 +131,7 @@ def highlighted(row: AttackedRow) -> Markup:
 
 
 def write_report(
-    settings: Settings,
-    plan: Plan,
-    folder: RunFolder,
-    summary: AttackSummary,
-    rows: list[AttackedRow],
+    settings: Settings, plan: Plan, summary: AttackSummary, rows: list[AttackedRow]
 ) -> Report[AttackSummary]:
     """Report on these rows, which may be only those done so far."""
     broken = [row for row in rows if row["result_type"] == "Successful"]
@@ -152,4 +147,4 @@ def write_report(
         "outcomes": dict(sorted(outcomes.items())),
         "changes": [highlighted(row) for row in broken[:TEXTS_SHOWN]],
     }
-    return findings.write("attack", plan, folder, _verdict(settings, plan, summary), summary, parts)
+    return findings.write("attack", plan, _verdict(settings, plan, summary), summary, parts)

@@ -1,18 +1,13 @@
 """One row of an `attack` run: what the search did to a text."""
 
-from dataclasses import dataclass
 from typing import Literal, TypedDict
 
-import pandas as pd
-
-from dpbook.jobs.attack.settings import Settings
+from dpbook.folder import RunFolder
 from dpbook.jobs.text.corpus import unusable
-from dpbook.jobs.text.findings import truncated
-from dpbook.jobs.text.pipeline import row_rng
+from dpbook.jobs.text.pipeline import Plan
+from dpbook.jobs.text.results import RowMaker
 from lib.errors import InputError
 from lib.text.attacks.searches import Attack
-from lib.text.classifiers import Model
-from lib.text.models.method import Defended
 
 #: How the `stop_reason` of a row with no result begins.
 ERROR = "error: "
@@ -38,23 +33,20 @@ class AttackedRow(TypedDict):
     stop_reason: str
 
 
-@dataclass(frozen=True)
-class Attacker:
-    """Attacks rows by their numbers. It is all that a worker is sent."""
+class Attacker(RowMaker[AttackedRow]):
+    label = "Attacking"
 
-    rows: pd.DataFrame
-    classes: list[str]
-    attack: Attack
-    model: Model
-    defended: Defended
-    max_swaps: int
-    settings: Settings
+    def __init__(
+        self, plan: Plan, folder: RunFolder, attack: Attack, query_budget: int | None
+    ) -> None:
+        super().__init__(plan, folder)
+        self.attack = attack
+        self.query_budget = query_budget
 
     def __call__(self, numbers: list[int]) -> list[AttackedRow]:
         return [self._row(number) for number in numbers]
 
     def failure(self, row: AttackedRow) -> str:
-        """How the model failed on a row, or "" if it did not. Such a row is tried again."""
         reason = row["stop_reason"]
         failed = reason.startswith(ERROR) and not self._fault(row["row"])
         return reason.removeprefix(ERROR) if failed else ""
@@ -92,10 +84,10 @@ class Attacker:
                 self.defended,
                 text,
                 self.classes.index(label),
-                max_swaps=self.max_swaps,
-                query_budget=self.settings.query_budget,
+                max_swaps=self.method.max_swaps,
+                query_budget=self.query_budget,
                 batch_size=self.settings.batch_size,
-                rng=row_rng(self.settings.seed, number),
+                rng=self.rng(number),
             )
         except InputError as error:
             return skipped | {"stop_reason": f"{ERROR}{error}"}
@@ -108,5 +100,5 @@ class Attacker:
             "num_queries": found.num_queries,
             "result_type": found.result_type,
             "edits": [list(edit) for edit in found.edits],
-            "stop_reason": "; ".join([found.stop_reason, *truncated(self.model, text)]),
+            "stop_reason": "; ".join([found.stop_reason, *self.truncated(text)]),
         }

@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 
-from dpbook.folder import RunFolder
 from dpbook.jobs.certify.rows import CertifiedRow
 from dpbook.jobs.certify.summary import CertifySummary, part_of_table, percent_down
 from dpbook.jobs.shares import INTERVAL_ALPHA
@@ -131,7 +130,7 @@ def _threshold_plot(guard: GuardFile) -> Plot:
 
 
 def write_report(
-    plan: Plan, folder: RunFolder, summary: CertifySummary, rows: list[CertifiedRow]
+    plan: Plan, summary: CertifySummary, rows: list[CertifiedRow]
 ) -> Report[CertifySummary]:
     """Report on these rows, which may be only those done so far."""
     method = plan.method
@@ -141,4 +140,4 @@ def write_report(
         if summary["guard"]:
             plots.append(_threshold_plot(summary["guard"]))
     parts = {"rows": rows, "plots": plots, "sampled": isinstance(method, Sampled)}
-    return findings.write("certify", plan, folder, _verdict(method, summary), summary, parts)
+    return findings.write("certify", plan, _verdict(method, summary), summary, parts)

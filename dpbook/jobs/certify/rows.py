@@ -1,17 +1,14 @@
 """One row of a `certify` run: a text's prediction and its radius."""
 
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import Literal, TypedDict
 
-import pandas as pd
-
+from dpbook.folder import RunFolder
 from dpbook.jobs.text.corpus import unusable
-from dpbook.jobs.text.findings import truncated
-from dpbook.jobs.text.pipeline import row_rng
+from dpbook.jobs.text.pipeline import Plan
+from dpbook.jobs.text.results import RowMaker
 from lib.errors import InputError
-from lib.text.classifiers import Model
-from lib.text.models.method import Defended, Method, Sampled
+from lib.text.models.method import Method, Sampled
 from lib.text.smoothing import Certificate
 from lib.text.words import Text
 
@@ -35,16 +32,12 @@ def has_swap(method: Method, text: Text) -> bool:
     return any(not method.listed_in() or method.covered(word) for word in text.folded)
 
 
-@dataclass(frozen=True)
-class Certifier:
-    """Certifies rows by their numbers. It is all that a worker is sent."""
+class Certifier(RowMaker[CertifiedRow]):
+    label = "Certifying"
 
-    rows: pd.DataFrame
-    classes: list[str]
-    method: Method
-    model: Model
-    defended: Defended
-    seed: int
+    def __init__(self, plan: Plan, folder: RunFolder) -> None:
+        super().__init__(plan, folder)
+        self.at_once = 1 if isinstance(self.method, Sampled) else self.settings.batch_size
 
     def __call__(self, numbers: list[int]) -> list[CertifiedRow]:
         found = {}
@@ -57,7 +50,6 @@ class Certifier:
         return [self._row(number, found.get(number)) for number in numbers]
 
     def failure(self, row: CertifiedRow) -> str:
-        """How the model failed on a row, or "" if it did not. Such a row is tried again."""
         failed = row["status"] == "error" and not unusable(self._text(row["row"]))
         return row["note"] if failed else ""
 
@@ -72,7 +64,7 @@ class Certifier:
         if row["note"]:
             return row
         try:
-            found = found or self.method.certify(self.defended, text, row_rng(self.seed, number))
+            found = found or self.method.certify(self.defended, text, self.rng(number))
         except InputError as error:
             return row | {"note": str(error)}
         row["note"] = "; ".join(self._notes(text, label))
@@ -92,7 +84,7 @@ class Certifier:
             notes.append(
                 "no word has a synonym" + (" inside its synonym class" if in_table else "")
             )
-        notes += truncated(self.model, text)
+        notes += self.truncated(text)
         if label not in self.classes:
             notes.append("the label is not one of the model's" if label else "the label is empty")
         return notes

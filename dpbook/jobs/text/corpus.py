@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,7 +12,7 @@ import pandas as pd
 from dpbook.jobs.text.settings import TextSettings
 from lib.data import load_ag_news, load_imdb
 from lib.errors import InputError
-from lib.runs.claim import legacy, pinned, stored_identity
+from lib.runs.claim import pinned, stored_identity
 from lib.runs.tables.labelled import read_labelled
 from lib.runs.tables.names import select_columns
 from lib.runs.tables.source import Source
@@ -27,15 +26,6 @@ BUILT_IN_LIMIT = {"quick": 100, "paper": 2000}
 MAX_CLASSES = 1000
 MAX_TEXTS = 10_000_000
 MAX_CHARACTERS = 100_000
-
-
-class Split(NamedTuple):
-    #: The rows offered for training, which are none if the job trains nothing.
-    train: pd.DataFrame
-    #: The rows that may be tested.
-    pool: pd.DataFrame
-    #: What to tell the user about it.
-    notes: Sequence[str] = ()
 
 
 def _read_texts(source: str, part: str, settings: TextSettings) -> pd.DataFrame:
@@ -67,37 +57,16 @@ def read_data(settings: TextSettings) -> pd.DataFrame:
     return respell(data, class_names(data["label"]))
 
 
-def split_for_training(settings: TextSettings, data: pd.DataFrame) -> Split:
-    """Train on `train_data`, or else a built-in set's training part, or else most of the file."""
+def split_for_training(
+    settings: TextSettings, data: pd.DataFrame
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The rows offered for training, and the rows that may be tested."""
     if settings.train_data or settings.data in BUILT_IN:
-        return Split(_read_texts(settings.train_data or settings.data, "train", settings), data)
-    return Split(*hold_out(data, seed=settings.seed))
+        return _read_texts(settings.train_data or settings.data, "train", settings), data
+    return hold_out(data, seed=settings.seed)
 
 
-def split_as_trained(settings: TextSettings, data: pd.DataFrame, saved_guard: str | None) -> Split:
-    """For a model that is used as it is: all the rows, but for any that a job trained it on."""
-    if settings.train_data:
-        raise InputError(
-            f"train_data is for a model or a guard that the job trains, or for fine_tune; "
-            f"{settings.model} is used as it is."
-        )
-    source = saved_guard or settings.model_name
-    unseen = _held_out_by(source, data)
-    if unseen is None or legacy(settings.folder).tests_training_rows:
-        return Split(data[:0], data)
-    note = f"{source} was trained on this file, so only the rows that it has not seen are used."
-    return Split(data[:0], unseen, [note])
-
-
-def tested_on_training_rows(source: str, data: pd.DataFrame, rows: pd.DataFrame) -> list[str]:
-    """A warning if the model in `source` was trained on some of `rows` after all."""
-    unseen = _held_out_by(source, data)
-    if unseen is None or rows.index.isin(unseen.index).all():
-        return []
-    return ["The model was trained on most of data, which inflates accuracy."]
-
-
-def _held_out_by(source: str, data: pd.DataFrame) -> pd.DataFrame | None:
+def held_out_by(source: str, data: pd.DataFrame) -> pd.DataFrame | None:
     """The rows of `data` that a run kept for testing, if it trained its model on the others.
 
     `source` is the run's `out_dir`, or the `model` folder in that. For anything else this is None.
@@ -109,9 +78,8 @@ def _held_out_by(source: str, data: pd.DataFrame) -> pd.DataFrame | None:
         if not identity or "model" not in pinned(run):
             return None
         _, held = hold_out(data, seed=identity["seed"])
-        tested = {
-            json.loads(line)["row"] for line in (run / "rows.jsonl").read_bytes().splitlines()
-        }
+        lines = (run / "rows.jsonl").read_bytes().splitlines()
+        tested = {json.loads(line)["row"] for line in lines}
         check = SpotCheck.load(run)
         same_file = check is None or set(check.answers) <= set(data["text"])
         if same_file and tested and tested <= set(held.index):

@@ -6,15 +6,12 @@ from typing import TypedDict, TypeVar
 import numpy as np
 import pandas as pd
 
-from dpbook.folder import RunFolder
 from dpbook.jobs import BelowFloor
 from dpbook.jobs.shares import INTERVAL_ALPHA, interval
 from dpbook.jobs.text.pipeline import Plan
 from dpbook.jobs.text.settings import TextSettings
 from dpbook.report import Plot, Report, Verdict, counted, new_axes
 from lib.dp import clopper_pearson_interval
-from lib.text.classifiers import Model
-from lib.text.words import Text
 
 #: A table that offers a swap for a smaller share of the words barely touches the texts.
 FEW_WORDS = 0.15
@@ -64,19 +61,6 @@ def summarise(plan: Plan, labels: pd.Series, **right: pd.Series) -> TextSummary:
         "warnings": list(plan.warnings),
         "parameters": plan.parameters,
     }
-
-
-def truncated(model: Model, text: str) -> list[str]:
-    """A note for a row whose text is longer than the model reads."""
-    window = getattr(model, "window", None)
-    if not window:
-        return []
-    if hasattr(model, "count_tokens"):
-        length, unit = model.count_tokens(text), "tokens"
-    else:
-        length, unit = len(Text(text).words), "words"
-    note = f"truncated: the model reads the first {window} of {length} {unit}"
-    return [note] if length > window else []
 
 
 def few_swaps(words_covered: float | None) -> list[str]:
@@ -175,12 +159,7 @@ def is_partial(plan: Plan, summary: TextSummary) -> bool:
 
 
 def write(
-    job: str,
-    plan: Plan,
-    folder: RunFolder,
-    verdict: Verdict,
-    summary: JobSummary,
-    parts: Mapping[str, object],
+    job: str, plan: Plan, verdict: Verdict, summary: JobSummary, parts: Mapping[str, object]
 ) -> Report[JobSummary]:
     """Write the job's report. `parts` is what else its template reads."""
     partial = is_partial(plan, summary)
@@ -188,7 +167,7 @@ def write(
         verdict = Verdict("caution", "Partial result.", verdict.headline)
     parts = {**parts, "plan": plan, "partial": partial}
     report = Report(f"jobs/{job}/report.html.jinja", verdict, summary, parts)
-    report.write(folder.path, finished=not partial)
+    report.write(plan.settings.folder, finished=not partial)
     return report
 
 

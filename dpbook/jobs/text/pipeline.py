@@ -1,23 +1,21 @@
-"""What `certify` and `attack` share: rows, then a model, then a defence, then one result a row.
+"""What `certify` and `attack` share: rows, then a model, then a defence.
 
 `make_plan` reads and checks every input and writes nothing, so a mistake stops the job before any
-training. `claim` takes `out_dir`, and `computed_batches` gives the results that it lacks.
+training. `claim` takes `out_dir`. `results.py` then fills it with rows.
 """
 
 import math
-from collections.abc import Callable, Collection, Container, Iterator, Mapping
+from collections.abc import Collection, Container, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
-import numpy as np
 import pandas as pd
 
-from dpbook.folder import Row, RunFolder
+from dpbook.folder import RunFolder
 from dpbook.jobs.text import corpus
 from dpbook.jobs.text.defences import Defence, NewGuard, SavedGuard
 from dpbook.jobs.text.models import GivenModel, NewModel, TunedModel
 from dpbook.jobs.text.settings import JobSettings, TextSettings
-from dpbook.workers import in_order
 from lib.errors import InputError
 from lib.runs.cache import digest
 from lib.runs.claim import legacy, stored_identity
@@ -116,22 +114,34 @@ def make_plan(settings: TextSettings, *, saved_guard: str | None = None) -> Plan
     unused = settings.unused(trains_guard=trains_guard)
 
     # The rows.
+    notes = []
+    source = saved_guard or settings.model_name
+    unseen = None if trains_model else corpus.held_out_by(source, data)
+    train, pool = data[:0], data
     if trains_model or trains_guard:
-        split = corpus.split_for_training(settings, data)
-    else:
-        split = corpus.split_as_trained(settings, data, saved_guard)
-    rows = corpus.rows_to_test(settings, split.pool)
+        train, pool = corpus.split_for_training(settings, data)
+    elif settings.train_data:
+        raise InputError(
+            f"train_data is for a model or a guard that the job trains, or for fine_tune; "
+            f"{settings.model} is used as it is."
+        )
+    elif unseen is not None and not legacy(settings.folder).tests_training_rows:
+        pool = unseen
+        notes.append(
+            f"{source} was trained on this file, so only the rows it has not seen are used."
+        )
+    rows = corpus.rows_to_test(settings, pool)
 
     # The model.
     model: GivenModel | NewModel
     if opened is not None:
         model = GivenModel(settings, opened, data, rows)
     else:
-        model = (TunedModel if settings.fine_tune else NewModel)(settings, split.train, rows)
+        model = (TunedModel if settings.fine_tune else NewModel)(settings, train, rows)
     rows = corpus.respell(rows, model.classes)
     warnings = [*_ignored(settings, unused), *model.warnings, *_unknown_labels(rows, model)]
-    if opened is not None:
-        warnings += corpus.tested_on_training_rows(saved_guard or settings.model_name, data, rows)
+    if unseen is not None and not rows.index.isin(unseen.index).all():
+        warnings.append("The model was trained on most of data, which inflates accuracy.")
 
     # The defence.
     method = _method(settings, data, unused)
@@ -142,12 +152,11 @@ def make_plan(settings: TextSettings, *, saved_guard: str | None = None) -> Plan
         defence = SavedGuard(method, model, saved_guard)
     elif trains_guard:
         assert isinstance(method, Guarding) and isinstance(model, GivenModel)
-        spare = split.pool.drop(rows.index)
-        defence = NewGuard(method, model, settings, rows=rows, spare=spare, offered=split.train)
+        spare = pool.drop(rows.index)
+        defence = NewGuard(method, model, settings, rows=rows, spare=spare, offered=train)
         rows = defence.rows
 
-    warnings += defence.warnings + _overlap(rows, split.train)
-    notes = list(split.notes)
+    warnings += defence.warnings + _overlap(rows, train)
     if settings.counts_edits() and not settings.max_swaps:
         length = corpus.median_words(data)
         notes.append(f"max_swaps is {method.max_swaps}, for texts of about {length:,} words.")
@@ -261,21 +270,3 @@ def claim(
     for line in (*plan.notes, *(f"Warning: {warning}" for warning in plan.warnings)):
         print(line)
     return folder
-
-
-def row_rng(seed: int, number: int) -> np.random.Generator:
-    """A row's draws depend only on the seed and its number."""
-    # The last entry keeps them apart from the streams that sample rows and train.
-    return np.random.default_rng([seed, number, 1])
-
-
-def computed_batches(
-    compute: Callable[[list[int]], list[Row]],
-    numbers: list[int],
-    settings: TextSettings,
-    *,
-    at_once: int = 1,
-) -> Iterator[list[Row]]:
-    """The numbered rows in order, from `compute` on `at_once` at a time, here or on a cluster."""
-    batches = [numbers[start : start + at_once] for start in range(0, len(numbers), at_once)]
-    return in_order(compute, batches, workers=settings.workers, scheduler=settings.scheduler)

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, ClassVar, Literal, NamedTuple, Protocol, Self, cast
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Protocol, Self, cast
 
 from pydantic import Field, InstanceOf, field_validator
 
@@ -73,6 +73,10 @@ class Training(NamedTuple):
     seed: int = 0
     #: Whether the model will guard another, and so may leave the hard texts to that one.
     as_guard: bool = False
+
+    def of_network(self) -> dict[str, Any]:
+        """The keyword arguments that `train_classifier` and `train_dne` share."""
+        return {name: value for name, value in self._asdict().items() if name != "as_guard"}
 
 
 class TrainedModel(Protocol):
@@ -177,17 +181,7 @@ class Method(Settings):
         """A base model that suits this method."""
         from lib.text.models.training import train_classifier
 
-        return train_classifier(
-            texts,
-            labels,
-            noise=self.noise,
-            kind=how.kind,
-            window=how.window,
-            clean_epochs=how.clean_epochs,
-            noisy_epochs=how.noisy_epochs,
-            profile=how.profile,
-            seed=how.seed,
-        )
+        return train_classifier(texts, labels, noise=self.noise, **how.of_network())
 
     def defend(self, model: Model) -> Defended:
         return model

@@ -131,7 +131,7 @@ def test_a_model_that_a_run_trained_is_tested_on_the_rows_that_it_held_out(job, 
     given = {"model": model, "synonyms": None, "seed": 1}
     plan = start(job, data="train.csv", **given)
     assert plan.rows.index.tolist() == held_out and len(held_out) == 200
-    assert not plan.warnings and "rows that it has not seen" in plan.notes[0]
+    assert not plan.warnings and "rows it has not seen" in plan.notes[0]
     write("other", 1000)  # the same labels in the same order, so the same split
     assert len(start(job, data="other.csv", **given).rows) == 1000
 
