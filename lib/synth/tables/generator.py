@@ -18,6 +18,18 @@ from lib.synth.tables.schema import Schema, plain_schema, read_schema, version
 
 _FORMAT = Format("dpbook-generator", version=2)
 
+
+class Estimate(TypedDict):
+    """One coefficient of a named analysis, with its 95% interval."""
+
+    analysis: str
+    term: str
+    estimate: float | None  # None, like both ends, where no number can be given
+    low: float | None
+    high: float | None
+    note: str  # why there is no number
+
+
 Facts = TypedDict(
     "Facts",
     {
@@ -37,6 +49,7 @@ Facts = TypedDict(
         "notes": dict[str, str],  # why a column was dropped, or needs a look
         "least_count": int,  # about how many rows a category needed, to be found
         "noise": float,  # about how many rows of noise each count got
+        "estimates": list[Estimate],
     },
 )
 #: What a generator of an earlier release lacks.
@@ -44,6 +57,7 @@ _LATER_FACTS: dict[str, object] = {
     "integer_names": [],
     "target_column": None,
     "epsilon_at_delta_1e-9": None,
+    "estimates": [],
 }
 
 

@@ -108,6 +108,7 @@ def fit_generator(
         "notes": discovery.notes,
         "least_count": discovery.least_count,
         "noise": noise,
+        "estimates": [],
     }
     return Generator(found, model, facts)
 
