@@ -84,6 +84,19 @@ class Verdict(NamedTuple):
     #: What to try if the result is not fit to use, and why it is not.
     advice: Sequence[str] = ()
     reasons: Sequence[str] = ()
+    #: The uses that the result can bear, and those that it cannot.
+    good_for: Sequence[str] = ()
+    not_for: Sequence[str] = ()
+
+    def lists(self) -> dict[str, Sequence[str]]:
+        """Those that are not empty, under their headings, in the order of reading."""
+        lists = {
+            "Good for": self.good_for,
+            "Not for": self.not_for,
+            "What the checks found" if self.not_for else "": self.reasons,
+            "What to do": self.advice,
+        }
+        return {heading: sentences for heading, sentences in lists.items() if sentences}
 
 
 @dataclass(frozen=True)
@@ -112,7 +125,10 @@ class Report(Generic[S]):
         """Print the verdict, and the warnings that have not been `said`."""
         verdict = self.verdict
         lines = [f"{verdict.answer} {verdict.headline}"]
-        lines += [f"- {sentence}" for sentence in (*verdict.reasons, *verdict.advice)]
+        for heading, sentences in verdict.lists().items():
+            if verdict.not_for:  # a short verdict needs no headings
+                lines.append(f"{heading}:")
+            lines += [f"- {sentence}" for sentence in sentences]
         lines += [
             f"Warning: {each}"
             for each in cast(list[str], self.summary["warnings"])

@@ -14,7 +14,7 @@ from lib.errors import InputError
 
 SCREENS = [{"width": 390, "height": 844}, {"width": 1280, "height": 800}]
 SMALLEST_PIXELS = 11
-MOST_SCREENS = 8
+MOST_SCREENS = 9
 LONG = "a_name_with_no_space_that_is_far_wider_than_a_phone_" * 2
 
 MODEL = """
@@ -139,6 +139,10 @@ def test_a_report_can_be_read(kind, phone, tab, label_heights):
     report = write_report(kind)
     for screen in SCREENS:
         tab.set_viewport_size(screen)
+        if KINDS[kind][0] == "synthesize":
+            sheet = report.parent / "release/README.html"
+            assert phone.read(sheet, sheet.parent) == []
+            assert tab.evaluate(UNREADABLE, SMALLEST_PIXELS) == []
         assert phone.read(report, report.parent) == []
         assert tab.evaluate(UNREADABLE, SMALLEST_PIXELS) == []
         for image in tab.locator("img").all():

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from dpbook.jobs.synthesize.summary import Score
 from dpbook.scores import joint_shares, prediction_scores, total_variation
+from lib.synth.tables import relations
 from lib.synth.tables.cells import LARGEST, Cells
 from lib.synth.tables.column import Column
 from lib.synth.tables.schema import Schema
@@ -16,6 +17,7 @@ from lib.synth.tables.schema import Schema
 MOST_ROWS = 100_000  # of each table, for the distances and the scores
 _MODEL_ROWS = 20_000  # for a model or a rank correlation; more: steadier, and a slower report
 _ROUNDS, _TREES = (5, 60), 300  # of boosting: rounds at least and at most, and trees in all
+_LEAF_PENALTY = 30  # of a classifier; with none, a leaf with one row of a rare class runs wild
 BARS = 14  # a column with more distinct numbers is compared by deciles
 _FEWEST_ROWS = 10  # values of fewer rows meet by luck, and make no link
 STRONG = 0.3  # a link between two columns that an analyst would miss
@@ -35,6 +37,14 @@ class ComparedColumn(NamedTuple):
 
     def shares(self) -> list[NDArray]:
         return [joint_shares([side], [len(self.labels)]) for side in (self.real, self.synthetic)]
+
+    def rest(self) -> list[NDArray] | None:
+        """Each table's other numbers, if most real cells are empty or one number, such as 0."""
+        sides = [np.where(np.isnan(numbers), np.inf, numbers) for numbers in self.numbers]
+        values, counts = np.unique(sides[0], return_counts=True)
+        if 2 * counts.max() <= counts.sum():
+            return None
+        return [side[np.isfinite(side) & (side != values[counts.argmax()])] for side in sides]
 
     def shown(self) -> NDArray:
         """The codes that a report has room for: the commonest, in their own order."""
@@ -100,6 +110,9 @@ class Comparison:
     def __init__(self, real: pd.DataFrame, synthetic: pd.DataFrame, schema: Schema) -> None:
         rng = np.random.default_rng(0)
         rows = [rng.permutation(len(table))[:MOST_ROWS] for table in (real, synthetic)]
+        self._real = real
+        self._rows = rows[0]
+        self.schema = {name: schema[name] for name in synthetic}
         self.columns: dict[str, ComparedColumn] = {}
         self.lost: dict[str, Lost] = {}
         #: Of each column of numbers, the least and the greatest of all real and all synthetic rows.
@@ -119,6 +132,15 @@ class Comparison:
         self.furthest = max(self.columns, key=self.distance)
         self.pair_distance = sum(self.pairs.values()) / max(len(self.pairs), 1)
         self.shuffled_distance = sum(self.dependence.values()) / max(len(self.pairs), 1)
+
+    def without_noise(self) -> "Comparison":
+        """With the real rows, put in the schema's bins and drawn from them, as the copy."""
+        real = self._real.iloc[self._rows]
+        schema = {name: c.model_copy(update={"never": None}) for name, c in self.schema.items()}
+        codes = relations.encode(schema, {name: Cells.of(real[name]) for name in schema}, len(real))
+        rng = np.random.default_rng(0)
+        binned = relations.draw(schema, lambda n, rng: rng.choice(codes, n), len(real), rng)
+        return Comparison(real, binned, schema)
 
     def _losses(self, name: str, column: Column, cells: Cells, synthetic: pd.Series) -> None:
         counts = np.bincount(cells.index)
@@ -237,6 +259,7 @@ class Comparison:
             # A round of boosting grows a tree for each class.
             rounds = _ROUNDS[1] if regression else int(np.clip(_TREES // len(set(y)), *_ROUNDS))
             model = boosting(max_iter=rounds, early_stopping=False, random_state=0)
+            model.set_params(l2_regularization=0 if regression else _LEAF_PENALTY)
             found = prediction_scores(model, (x, y), (x_real[:cut], y_real[:cut]))
             scores.append({"trained on": source, **found})
         return scores

@@ -8,6 +8,7 @@ import pandas as pd
 import pyarrow as pa
 import yaml
 
+from dpbook.jobs.synthesize.data_sheet import data_sheet
 from dpbook.printable import spreadsheet_safe
 from lib.runs.files import write_text
 from lib.synth.tables.cells import number_spellings
@@ -70,6 +71,7 @@ def write_release(release: Path, generator: Generator, rows: pd.DataFrame, *, vi
         write_text(via / NOTICE, f"{notice}\n", public=True)
         schema = f"# {notice}\n{schema}"
     write_text(via / "schema.yml", _SCHEMA_NOTE + schema, public=True)
+    write_text(via / "README.html", data_sheet(generator, notice), public=True)
     # With no guarantee, the rows may be real ones.
     (via / "synthetic.csv").touch(0o666 if generator.facts["guarantee"] == "dp" else 0o600)
     _write_csv(via / "synthetic.csv", rows, generator)

@@ -6,37 +6,24 @@ import numpy as np
 import pandas as pd
 
 from dpbook.jobs.synthesize.comparison import MOST_ROWS, Comparison
+from dpbook.jobs.synthesize.data_sheet import WEAK_EPSILON, described, exact_noise
 from dpbook.jobs.synthesize.fit import SynthesizeJob
+from dpbook.jobs.synthesize.regressions import regressions
 from dpbook.jobs.synthesize.release import refusal
-from dpbook.jobs.synthesize.summary import Score, Summary
+from dpbook.jobs.synthesize.summary import Permission, Score, Summary
+from dpbook.jobs.synthesize.uses import good_for, not_for
 from dpbook.jobs.synthesize.verdict import Fitness
 from dpbook.report import Plot, Report, Verdict, counted, new_axes
 from lib.dp import dp_tradeoff
 from lib.runs.tables.names import column_named
 from lib.synth.methods import method_named
 from lib.synth.tables.cells import Cells
-from lib.synth.tables.column import Column
 from lib.synth.tables.generator import Generator, losses
 from lib.synth.tables.pipeline import capped
 from lib.synth.tables.record import Total
 from lib.synth.tables.schema import read_schema
 
-WEAK_EPSILON = 10  # above it the job warns: the odds on any guess may grow 22,000 times
 _DRAW = ("generator", "n_rows", "seed", "out_dir")  # all that a saved generator uses
-
-
-def _described(column: Column) -> str:
-    parts = [counted(len(column.texts), "listed values")] if column.texts else []
-    edges = column.edges()
-    if len(edges):
-        low = column.end(edges[0])
-        high = column.end(edges[-1] - column.step)
-        parts.append(f"{low} to {high} in {counted(len(edges) - 1, 'bins')}")
-    if column.relative_to:
-        parts.append(f"relative to {' + '.join(column.relative_to)}")
-    if column.nullable:
-        parts.append("empty cells")
-    return f"Of kind {column.kind}: {', '.join(parts)}"
 
 
 def _rows_used(real: pd.DataFrame, person_column: str, most: int) -> tuple[pd.DataFrame, list[str]]:
@@ -121,6 +108,7 @@ class Findings:
                 if self.target and self.target in judged:
                     scores = self.comparison.scores(self.target)
         self.fitness = Fitness(generator, real, self.comparison, self.target, scores)
+        self.regressions = regressions(self.comparison, self.target) if self.comparison else []
         warnings = [self.refusal, *warnings] if self.refusal else warnings
         self.summary = self._summary(scores, warnings)
 
@@ -136,6 +124,9 @@ class Findings:
             "format": "dpbook-synthesize-summary",
             "format_version": 1,
             "verdict": self.fitness.summary(),
+            "may_publish": self._permission(),
+            "good_for": good_for(self.fitness, scores),
+            "not_for": not_for(self.fitness, scores, self.regressions),
             "publishable": facts["publishable"],
             "guarantee": facts["guarantee"],
             "epsilon_spent": facts["epsilon_spent"],
@@ -191,31 +182,49 @@ class Findings:
             "verdict is outside the guarantee.",
         ]
 
-    def verdict(self) -> Verdict:
-        judged = self.summary["verdict"]
-        level = "bad" if self.refusal else self.fitness.level
-        answer = f"Do not publish. {judged['answer']}" if self.refusal else judged["answer"]
-        return Verdict(level, answer, self._headline(), self._advice(), judged["reasons"])
-
-    def last_line(self) -> str:
-        """What to do with the release."""
-        if self.refusal:
-            return f"{self.job.release}: {self.refusal}"
-        if self.fitness.fit == "unfit":
-            return f"The copy in {self.job.release} is private, but not fit to use."
+    def _conditions(self) -> list[str]:
+        """What the holder must settle or accept before publishing."""
         conditions = ["the warnings about its inputs are settled"] if self.doubts else []
-        guarantee = method_named(self.facts["method"]).guarantee
-        if not (guarantee and guarantee.exact_noise):
+        if not exact_noise(self.facts):
             conditions.append(
                 "you accept floating-point noise that is not cryptographic, which the proof does "
                 "not cover (method marginals has none)"
             )
-        if conditions:
-            return (
-                f"Publish {self.job.release}, and nothing else, only if "
-                f"{' and '.join(conditions)}.{self._so_far()}"
-            )
-        return f"You may publish {self.job.release}, and nothing else.{self._so_far()}"
+        return conditions
+
+    def _permission(self) -> Permission:
+        if self.refusal or self.fitness.fit == "unfit":
+            return "no"
+        return "only if" if self._conditions() else "yes"
+
+    def verdict(self) -> Verdict:
+        summary = self.summary
+        judged = summary["verdict"]
+        level = self.fitness.level
+        answer = "Yes, you may publish."
+        if summary["may_publish"] == "no":
+            level, answer = "bad", "No. Do not publish."
+        elif summary["may_publish"] == "only if":
+            level, answer = "caution", f"Do not publish unless {' and '.join(self._conditions())}."
+        elif summary["warnings"]:
+            answer = "Yes, you may publish, once you have read the warnings."
+        if level == "good" and any(regression.n_reversed for regression in self.regressions):
+            level = "caution"
+        headline = f"{judged['answer']} {self._headline()}"
+        uses = summary["good_for"], summary["not_for"]
+        return Verdict(level, answer, headline, self._advice(), judged["reasons"], *uses)
+
+    def last_line(self) -> str:
+        """What to do with the release."""
+        release = self.job.release
+        if self.refusal:
+            return f"{release}: {self.refusal}"
+        if self.fitness.fit == "unfit":
+            return f"Do not publish {release}: the copy is not fit to use.{self._so_far()}"
+        if conditions := " and ".join(self._conditions()):
+            return f"Publish {release}, and nothing else, only if {conditions}.{self._so_far()}"
+        read = ", once you have read the warnings" if self.summary["warnings"] else ""
+        return f"You may publish {release}, and nothing else{read}.{self._so_far()}"
 
     def write(self) -> Report[Summary]:
         """Write `report.html` and `summary.json`."""
@@ -227,7 +236,8 @@ class Findings:
             "declared": method_named(self.facts["method"]).guarantee,
             "found": self.comparison,
             "target": self.target,
-            "described": {n: _described(c) for n, c in self.schema.items() if c.kind != "drop"},
+            "regressions": self.regressions,
+            "described": {n: described(c) for n, c in self.schema.items() if c.kind != "drop"},
             "last_line": self.last_line(),
             "ledger": _ledger(self.summary),
             "used": {name: used[name] for name in _DRAW} if self.job.saved else used,

@@ -4,6 +4,7 @@ from typing import Literal, TypedDict
 
 #: Where a model of the target learnt, and its value of each measure on real rows.
 Score = dict[str, str | float]
+Permission = Literal["yes", "only if", "no"]
 
 
 class ColumnVerdict(TypedDict):
@@ -31,6 +32,9 @@ Summary = TypedDict(
         "format": str,
         "format_version": int,
         "verdict": TableVerdict,
+        "may_publish": Permission,
+        "good_for": list[str],
+        "not_for": list[str],
         "publishable": bool,
         "guarantee": Literal["dp", "none"],
         "epsilon_spent": float | None,

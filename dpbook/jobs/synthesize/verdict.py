@@ -11,20 +11,32 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from dpbook.jobs.synthesize.comparison import BARS, STRONG, Comparison
+from dpbook.jobs.synthesize.comparison import BARS, STRONG, ComparedColumn, Comparison
 from dpbook.jobs.synthesize.summary import ColumnVerdict, Score, TableVerdict
 from dpbook.report import Level
 from lib.runs.tables.likeness import MISSING
 from lib.synth.tables import identifiers
 from lib.synth.tables.cells import Cells, date_spellings, matches, number_spellings
 from lib.synth.tables.generator import Generator
+from lib.synth.tables.settings import FitSettings
 
 _GIVE_A_SCHEMA = (
     "Give public facts in a schema: the categories or codes of a code book, and the ranges of "
     "numbers. Then less of the budget goes to finding them. dry_run writes a schema to fill in."
 )
 _LESS_NOISE = "Leave less to the noise: drop the columns that you do not need, or raise epsilon."
-_DECLARE_ORDER = "If an order always holds, declare it with relative_to in a schema."
+_NARROW_THE_RANGE = (
+    "Noise puts rows in bins that the table leaves empty. Narrow the range in your schema as far "
+    "as public facts allow, or raise epsilon."
+)
+_MEND_THE_SCHEMA = (
+    "Your schema is at fault for {}: the flaws are there with no noise at all, so a larger epsilon "
+    "would not help. List all the categories or codes. For a number, give more bins, or only its "
+    "kind, so that bins are found."
+)
+_BEST_METHOD = FitSettings.model_fields["method"].default
+_CHANGE_THE_METHOD = f"Use method {_BEST_METHOD}, which is the most accurate."
+_DECLARE_ORDER = "If an order always holds, declare it in a schema, with relative_to and min: 0."
 _NAME_THE_PERSON = (
     "If one person has many rows, set person_column: without it their values are published."
 )
@@ -33,6 +45,8 @@ _OVERSHOOT = (1, 10)  # of the farthest number, in widths of the real range
 _SHIFT = (0.25, 0.5)  # of the mean, in real standard deviations
 _SPREAD = (1.5, 2)  # the factor by which the standard deviation is off, either way
 _DISTANCE = (0.1, 0.25)  # a column's total variation from the real one
+_REST_SHARE = (1.5, 2)  # the factor by which the share of rows that are not 0 is off, either way
+_REST_DISTANCE = (0.1, 0.25)  # between those rows' distribution functions, beyond chance
 _PAIRS_WORSE = (0.02, 0.1)  # how much further off pairs are than those of shuffled columns
 _SKILL_KEPT = (0.85, 0.5)  # of what a model gains from the real rows' other columns
 _MADE_UP = (0.01, 0.1)  # of a column with few values; one with many may make up the second share
@@ -41,6 +55,8 @@ _MISSED = 0.05  # real ones in a lost category, or beyond the copy's range
 _NOT_CONSTANT = 0.005  # real ones that differ from a constant column
 _OUT_OF_ORDER = 0.05  # synthetic ones that break an order,
 _ORDER_EXCEPTIONS = 0.001  # which at most this share of real ones break
+_FEWEST_REST = 100  # real rows that are not 0; fewer say too little to be judged alone
+_CHANCE = 1.36  # the 95% point of Kolmogorov's distribution
 # Prediction is judged only if real rows gain this much in score, and the copy loses this much.
 _LEAST_GAIN, _LEAST_LOSS = 0.05, 0.02
 
@@ -52,7 +68,7 @@ _PERSONAL = re.compile(
 _MAIL_OR_SENTENCE = r"^\S+@\S+\.\w+$|\S+( +\S+){5}"
 _FULL_NAME = r"^\p{Lu}[\pL'.-]*(,? \p{Lu}[\pL'.-]*){1,3}$"
 _ANSWERS = {
-    "fit": "The copy is fit to use, by every check made here.",
+    "fit": "The copy passed every check of its columns and their pairs.",
     "partly": "The copy is fit for some uses only.",
     "unfit": "The copy is not fit to use.",
     "unchecked": "The copy was not compared with a real table.",
@@ -66,6 +82,16 @@ class Flaw(NamedTuple):
     grave: bool
     text: str
     remedy: str
+
+
+def listed(names: list[str], most: int = 8) -> str:
+    """The first names, in quotes.
+
+    >>> listed(["a", "b", "c"], most=2)
+    "'a', 'b' and 1 more"
+    """
+    more = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(map(repr, names[:most])) + more
 
 
 def _identifies(name: str, column: pd.Series) -> bool:
@@ -95,24 +121,43 @@ def _numbered(texts: pa.Array) -> bool:
     return bool(np.median([*gaps, 0]) <= 10 or len(set(map(len, whole.to_pylist()))) == 1)
 
 
-def _distance_flaws(found: Comparison, name: str) -> Iterator[Flaw]:
+def _distance_flaws(found: Comparison, name: str, remedy: str) -> Iterator[Flaw]:
     """Numbers that are few, and so far off that they would mislead a mean or a model."""
     if (widths := found.overshoot(name)) > _OVERSHOOT[0]:
         text = f"It has values beyond the real range by {widths:.3g} times that range's width."
-        yield Flaw(name, widths > _OVERSHOOT[1], text, _GIVE_A_SCHEMA)
+        yield Flaw(name, widths > _OVERSHOOT[1], text, remedy)
     shift, ratio = found.moments(name)
     if shift > _SHIFT[0]:
         text = f"Its mean is off by {shift:.2g} standard deviations."
-        yield Flaw(name, shift > _SHIFT[1], text, _GIVE_A_SCHEMA)
+        yield Flaw(name, shift > _SHIFT[1], text, remedy)
     if ratio and (factor := max(ratio, 1 / ratio)) > _SPREAD[0]:
         text = f"Its standard deviation is {ratio:.2g} times the real one."
-        yield Flaw(name, factor > _SPREAD[1], text, _GIVE_A_SCHEMA)
+        yield Flaw(name, factor > _SPREAD[1], text, remedy)
 
 
-def _column_flaws(found: Comparison, name: str, listed: bool) -> Iterator[Flaw]:
+def _rest_flaws(pair: ComparedColumn, name: str, remedy: str) -> Iterator[Flaw]:
+    """A column that is mostly 0, or mostly empty, can match overall and be wrong in the rest."""
+    rest = pair.rest()
+    if rest is None or len(rest[0]) < _FEWEST_REST or not len(rest[1]):
+        return
+    real, copy = map(np.sort, rest)
+    shares = len(real) / len(pair.real), len(copy) / len(pair.synthetic)
+    if (factor := max(shares) / min(shares)) > _REST_SHARE[0]:
+        text = f"Its commonest value aside, it has a number in {shares[1]:.1%} of rows, and in "
+        text += f"{shares[0]:.1%} of real ones."
+        yield Flaw(name, factor > _REST_SHARE[1], text, remedy)
+    below = [np.searchsorted(side, np.r_[real, copy], "right") / len(side) for side in (real, copy)]
+    gap = np.abs(below[0] - below[1]).max()
+    excess = gap - _CHANCE * np.sqrt(1 / len(real) + 1 / len(copy))
+    if excess > _REST_DISTANCE[0]:
+        text = f"Its commonest value aside, at least {gap:.0%} of its numbers would have to change "
+        text += "to match the table."
+        yield Flaw(name, bool(excess > _REST_DISTANCE[1]), text, remedy)
+
+
+def _column_flaws(found: Comparison, name: str, remedy: str) -> Iterator[Flaw]:
     pair = found.columns[name]
     real, copy = pair.shares()
-    remedy = _LESS_NOISE if listed else _GIVE_A_SCHEMA
     others = 1 - real[copy.argmax()]
     if copy.max() == 1 and others >= _NOT_CONSTANT:
         yield Flaw(name, True, f"It is constant, and {others:.1%} of real rows differ.", remedy)
@@ -135,7 +180,7 @@ def _column_flaws(found: Comparison, name: str, listed: bool) -> Iterator[Flaw]:
         like_codes = few or (novel < 0.05 and np.all(values % 1 == 0))
         if like_codes and invented - novel > (_MADE_UP[0] if few else _MADE_UP[1]):
             text = f"{invented:.0%} of its values are made up, which matters if they are codes."
-            yield Flaw(name, bool(few and invented > _MADE_UP[1]), text, _GIVE_A_SCHEMA)
+            yield Flaw(name, bool(few and invented > _MADE_UP[1]), text, remedy)
 
 
 def _pair_flaws(found: Comparison) -> Iterator[Flaw]:
@@ -177,19 +222,45 @@ def _order_flaws(found: Comparison) -> Iterator[Flaw]:
                 break
 
 
+class Skill(NamedTuple):
+    """The score of a model that learns from the copy, from real rows, and from no other column."""
+
+    measure: str
+    copy: float
+    real: float
+    blind: float
+
+    @classmethod
+    def of(cls, scores: list[Score]) -> "Skill":
+        measure = next(name for name in ("auc", "r2", "accuracy") if name in scores[0])
+        return cls(measure, *(float(score[measure]) for score in scores))
+
+    @property
+    def judged(self) -> bool:
+        return self.real - self.blind > _LEAST_GAIN
+
+    @property
+    def kept(self) -> float:
+        """The copy's share of what real rows gain. A loss that is very small counts as none."""
+        if not self.judged or self.real - self.copy <= _LEAST_LOSS:
+            return 1.0
+        return (self.copy - self.blind) / (self.real - self.blind)
+
+    @property
+    def enough(self) -> bool:
+        return self.kept >= _SKILL_KEPT[0]
+
+
 def _prediction_flaws(target: str, scores: list[Score]) -> Iterator[Flaw]:
     if not scores:
         yield Flaw(
             None, True, f"Too little is left to predict the target {target!r}.", _GIVE_A_SCHEMA
         )
-        return
-    measure = next(name for name in ("auc", "r2", "accuracy") if name in scores[0])
-    copy, real, blind = (float(score[measure]) for score in scores)
-    kept = (copy - blind) / max(real - blind, 1e-9)
-    if real - copy > _LEAST_LOSS and real - blind > _LEAST_GAIN and kept < _SKILL_KEPT[0]:
+    elif not (skill := Skill.of(scores)).enough:
+        measure, copy, real, blind = skill
         text = f"A model of {target!r} that learns from the copy has {measure} {copy:.2f}. From "
         text += f"real rows it has {real:.2f}, and with no other column {blind:z.2f}."
-        yield Flaw(None, kept < _SKILL_KEPT[1], text, _LESS_NOISE)
+        yield Flaw(None, skill.kept < _SKILL_KEPT[1], text, _LESS_NOISE)
 
 
 class Fitness:
@@ -206,6 +277,9 @@ class Fitness:
         self.facts = facts = generator.facts
         self.names = list(generator.schema["columns"])
         self.found = found
+        self.target = target
+        #: The columns whose categories or range the user's schema gave.
+        self.given = [n for n in self.names if {"values", "min", "bins"} & set(facts["given"][n])]
         drawn = generator.sample(1000, rng=np.random.default_rng(0), text=True)
         self.kept = [str(name) for name in drawn]
         self.flaws = [
@@ -215,24 +289,52 @@ class Fitness:
             if not (note.startswith(identifiers.NOTE) or _identifies(name, real[name]))
         ]
         if not self.kept:
-            self.flaws.append(Flaw(None, True, "No column is left, and so no row.", _LESS_NOISE))
+            self.flaws.append(Flaw(None, True, "No column is left, and so no row.", _GIVE_A_SCHEMA))
         elif target and target not in self.kept:
             self.flaws.append(
                 Flaw(None, True, f"The target {target!r} was dropped.", _GIVE_A_SCHEMA)
             )
         if self.kept and len(drawn.drop_duplicates()) == 1:
-            self.flaws.append(Flaw(None, True, "All its rows are the same.", _NAME_THE_PERSON))
+            remedy = _LESS_NOISE if set(self.kept) <= set(self.given) else _GIVE_A_SCHEMA
+            if not facts["person_column"] and (real is None or real.duplicated().mean() > 0.5):
+                remedy = _NAME_THE_PERSON
+            self.flaws.append(Flaw(None, True, "All its rows are the same.", remedy))
         if found:
-            for name in found.columns:
-                listed = {"values", "min", "bins"} & set(facts["given"][name])
-                self.flaws += _column_flaws(found, name, bool(listed))
-            for name in found.extremes:
-                self.flaws += _distance_flaws(found, name)
-            if found.pairs:
-                self.flaws += [*_pair_flaws(found), *_order_flaws(found)]
-            if target in found.columns and len(self.names) > 1:
-                self.flaws += _prediction_flaws(target, scores)
+            self.flaws += self._blame_the_schema(found, list(self._differences(found, scores)))
         self.fit = self._overall(target)
+
+    def _differences(self, found: Comparison, scores: list[Score]) -> Iterator[Flaw]:
+        for name, pair in found.columns.items():
+            remedy = _LESS_NOISE if name in self.given else _GIVE_A_SCHEMA
+            yield from _column_flaws(found, name, remedy)
+            yield from _rest_flaws(pair, name, remedy)
+            if name in found.extremes:
+                remedy = _NARROW_THE_RANGE if name in self.given else _GIVE_A_SCHEMA
+                yield from _distance_flaws(found, name, remedy)
+        if found.pairs:
+            yield from _pair_flaws(found)
+            yield from _order_flaws(found)
+        if self.target in found.columns and len(self.names) > 1:
+            yield from _prediction_flaws(self.target, scores)
+
+    def _blame_the_schema(self, found: Comparison, flaws: list[Flaw]) -> list[Flaw]:
+        """Where the real rows are flawed as soon as they are binned, less noise is no remedy."""
+        if not (flaws and self.given):
+            return flaws
+        exact = found.without_noise()
+        scores = exact.scores(self.target) if self.target in exact.columns else []
+        spoilt = {f.column for f in self._differences(exact, scores) if f.remedy != _DECLARE_ORDER}
+        names = [name for name in self.given if name in spoilt]
+        if not names:
+            return flaws
+        remedy = _MEND_THE_SCHEMA.format(listed(names))
+        blamed = {*names} | (spoilt & {None})
+        return [
+            flaw._replace(remedy=remedy)
+            if flaw.column in blamed and flaw.remedy != _DECLARE_ORDER
+            else flaw
+            for flaw in flaws
+        ]
 
     def _overall(self, target: str | None) -> str:
         """A grave flaw in the whole, the target or over a quarter of the columns makes it unfit."""
@@ -258,14 +360,17 @@ class Fitness:
         whole = [flaw for flaw in self.flaws if flaw.column is None]
         reasons = [flaw.text for flaw in sorted(whole, key=lambda flaw: not flaw.grave)]
         for fit, words in {"unfit": "Unfit", "partly": "Partly fit"}.items():
-            names = [repr(name) for name in self.names if self.column(name)["fit"] == fit]
-            more = f" and {len(names) - 8} more" if len(names) > 8 else ""
+            names = [name for name in self.names if self.column(name)["fit"] == fit]
             if names:
-                reasons.append(f"{words} columns: {', '.join(names[:8])}{more}.")
+                reasons.append(f"{words} columns: {listed(names)}.")
         return reasons
 
     def advice(self) -> list[str]:
-        return list(dict.fromkeys(flaw.remedy for flaw in self.flaws))
+        remedies = [flaw.remedy for flaw in sorted(self.flaws, key=lambda flaw: not flaw.grave)]
+        if self.facts["method"] != _BEST_METHOD:
+            noise = (_LESS_NOISE, _NARROW_THE_RANGE)
+            remedies = [_CHANGE_THE_METHOD if each in noise else each for each in remedies]
+        return list(dict.fromkeys(remedies))
 
     def summary(self) -> TableVerdict:
         return {

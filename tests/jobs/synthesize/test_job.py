@@ -73,6 +73,7 @@ def test_the_release_holds_no_real_row_seed_or_hash(whole):
     assert set(files) - {NOTICE} == {
         "synthetic.csv",
         "schema.yml",
+        "README.html",
         "generator.json",
         "weights.safetensors",
     }
@@ -153,6 +154,8 @@ def test_no_guarantee_is_said(tmp_path, small, method):
     assert "guarantee: none" in findings.verdict().headline and "guarantee: none" in report
     assert "differentially private" not in report and "You may publish" not in report
     assert b"has no guarantee" in released(tmp_path)[NOTICE]
+    sheet = released(tmp_path)["README.html"].decode()
+    assert "has no guarantee" in sheet and "private" not in sheet and "1,200" not in sheet
     assert (tmp_path / "out/release/synthetic.csv").stat().st_mode & 0o077 == 0
 
 
@@ -160,7 +163,7 @@ def test_four_rows_are_swamped(tmp_path):
     findings = run(tmp_path, pd.DataFrame({"name": list("abcd")}), target_column="name", seed=0)
     findings.write()
     assert any("Noise swamps so few rows" in warning for warning in findings.summary["warnings"])
-    assert findings.summary["verdict"]["fit"] == "unfit"
+    assert findings.summary["verdict"]["fit"] == "unfit" and findings.summary["may_publish"] == "no"
     assert not any(b'"name"' in file or b"name:" in file for file in released(tmp_path).values())
     assert released(tmp_path)["synthetic.csv"].strip() == b""
     more = run(tmp_path, generator=str(tmp_path / "out"), out_dir=str(tmp_path / "more"))
@@ -262,9 +265,42 @@ def test_the_default_delta_raises_no_alarm_and_a_strict_one_is_reported(tmp_path
     assert "at delta 1e-9" in findings.verdict().headline
 
 
+def test_the_verdict_says_publish_then_good_for_then_not_for(tmp_path, small, capsys):
+    findings = run(tmp_path, small.assign(email=[f"p{i}@example.org" for i in range(1200)]))
+    report = findings.write()
+    report.announce()
+    parts = ["Yes, you may publish, once you have read", "Good for", "Not for", "Coefficients, int"]
+    for text in (capsys.readouterr().out, report.html()):
+        places = [text.index(part) for part in parts]
+        assert places == sorted(places)
+    assert findings.summary["not_for"][0].startswith("Coefficients, intervals and tests")
+
+
+def test_wide_bins_are_blamed_and_the_advice_mends_them(tmp_path):
+    table = pd.DataFrame({"pay": np.random.default_rng(0).lognormal(7, 0.5, 5000).astype(int)})
+
+    def verdict(name, facts):
+        (schema := tmp_path / f"{name}.yml").write_text(yaml.safe_dump({"columns": {"pay": facts}}))
+        given = {"schema": str(schema), "out_dir": str(tmp_path / name), "seed": 0}
+        return run(tmp_path, table, **given).summary["verdict"]
+
+    (advice,) = verdict("wide", {"kind": "integer", "bins": [0, 5000, 20_000, 90_000]})["advice"]
+    assert "schema is at fault for 'pay'" in advice and "only its kind" in advice
+    assert verdict("mended", {"kind": "integer"})["fit"] == "fit"
+
+
+def test_a_person_column_that_is_set_is_not_asked_for(tmp_path):
+    table = pd.DataFrame({"who": range(2000), "ill": "no"})
+    verdict = run(tmp_path, table, person_column="who", seed=0).summary["verdict"]
+    assert "rows are the same" in verdict["reasons"][0]
+    assert "person_column" not in " ".join(verdict["advice"])
+
+
 def test_a_lax_delta_does_not_hide_a_weak_guarantee(tmp_path, small):
     findings = run(tmp_path, small, epsilon=4, delta=0.3)
     assert "only if the warnings" in findings.last_line()
+    assert findings.summary["may_publish"] == "only if" and findings.verdict().level != "good"
+    assert b"says very little" in released(tmp_path)["README.html"]
     assert "at delta 1e-9, so the guarantee says very little" in findings.summary["warnings"][0]
 
 
@@ -272,7 +308,9 @@ def test_dpsgd_is_never_simply_cleared_for_publishing(tmp_path, small):
     first = run(tmp_path, small, method="vae_dpsgd", steps=40, epsilon=5, n_rows=9)
     more = run(tmp_path, generator=str(tmp_path / "out"), out_dir=str(tmp_path / "more"))
     assert "floating-point" in more.last_line()
-    assert not any("You may publish" in findings.write().html() for findings in (first, more))
+    assert not any("ou may publish" in findings.write().html() for findings in (first, more))
+    assert more.summary["may_publish"] == "only if"
+    assert b"floating point" in released(tmp_path)["README.html"]
 
 
 def test_runs_on_the_same_people_add_up(tmp_path, small):

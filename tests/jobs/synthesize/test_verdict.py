@@ -3,6 +3,7 @@ from types import SimpleNamespace
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.metrics import roc_auc_score
 
 from dpbook.jobs.synthesize import comparison
 from dpbook.jobs.synthesize.comparison import Comparison
@@ -28,7 +29,7 @@ def judge(copy, real=None, target=None):
     real = (people(0) if real is None else real).astype(str)
     copy = copy.astype(str)
     facts = {"notes": {name: "" for name in real if name not in copy}}
-    facts |= {"given": dict.fromkeys(real, ()), "epsilon_spent": 1.5, "delta_spent": 1e-6}
+    facts |= {"given": dict.fromkeys(real, ()), "method": "marginals", "person_column": None}
     generator = SimpleNamespace(facts=facts, schema={"columns": real}, sample=lambda *_, **__: copy)
     found = Comparison(real, copy, read_schema({"columns": COLUMNS})) if copy.size else None
     scores = found.scores(target) if target in copy else []
@@ -154,6 +155,38 @@ def test_a_dropped_name_is_left_out_and_a_dropped_category_or_amount_is_unfit(na
     verdict = judge(copy, copy.assign(**{name: cells}))
     assert verdict["columns"][name]["fit"] == fit
     assert (verdict["fit"] == "fit") == (fit == "left out")
+
+
+def claims(seed, share=0.05, scale=1, otherwise="0"):
+    rng = np.random.default_rng(seed)
+    amounts = np.where(
+        rng.random(9000) < share, rng.lognormal(0, scale, 9000).astype(str), otherwise
+    )
+    return pd.DataFrame({"value": amounts, "town": people(seed, 9000)["town"]})
+
+
+@pytest.mark.parametrize("otherwise", ["0", ""])
+@pytest.mark.parametrize(
+    ("change", "phrase"),
+    [({}, ""), ({"scale": 0.1}, "of its numbers would have"), ({"share": 0.09}, "has a number in")],
+)
+def test_a_column_of_mostly_zeros_or_gaps_is_judged_on_the_rest(change, phrase, otherwise):
+    copy, real = claims(1, **change, otherwise=otherwise), claims(0, otherwise=otherwise)
+    problems = " ".join(judge(copy, real)["columns"]["value"]["problems"])
+    assert phrase in problems and bool(problems) == bool(phrase)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_model_of_a_rare_target_comes_near_the_best_possible(seed):
+    rng = np.random.default_rng(seed)
+    table = pd.DataFrame(rng.normal(size=(20_000, 2)), columns=["income", "value"])
+    risk = 2 * table["income"] + table["value"]
+    table["rich"] = risk + rng.logistic(size=len(table)) > 8
+    assert table["rich"].mean() < 0.005
+    texts = table.astype(str)
+    scores = Comparison(texts, texts, read_schema({"columns": COLUMNS})).scores("rich")
+    scored = np.random.default_rng(0).permutation(len(table))[:5000]  # as Comparison draws them
+    assert scores[1]["auc"] > roc_auc_score(table["rich"][scored], risk[scored]) - 0.05
 
 
 def test_rare_values_that_meet_by_luck_are_no_link():
