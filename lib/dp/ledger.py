@@ -51,6 +51,8 @@ class Ledger:
         cost = conversion_cost(_ZCDP_ORDERS, delta=self._conversion_delta)
         self.order = float(_ZCDP_ORDERS[np.argmin(self.rho * _ZCDP_ORDERS + cost)])
         self.entries: list[Charge] = []
+        #: What `rho_left` leaves out, to keep it for a later step.
+        self.reserved = 0.0
         self._dpsgd = False
 
     @property
@@ -59,7 +61,7 @@ class Ledger:
 
     @property
     def rho_left(self) -> float:
-        return max(0.0, self.rho - self.rho_spent)
+        return max(0.0, self.rho - self.rho_spent - self.reserved)
 
     @property
     def epsilon_spent(self) -> float:

@@ -9,6 +9,7 @@ from .lipschitz import GradientPenalty as GradientPenalty
 from .lipschitz import lipschitz_lower_bound as lipschitz_lower_bound
 from .lipschitz import lipschitz_upper_bound as lipschitz_upper_bound
 from .tables.generator import Generator as Generator
+from .tables.pipeline import analyze as analyze
 from .tables.pipeline import synthesize as synthesize
 from .training import Privacy as Privacy
 from .training import train_vae as train_vae

@@ -21,7 +21,7 @@ from lib.runs.tables.source import Source
 from lib.synth.curator import stream
 from lib.synth.tables.checks import checked_table
 from lib.synth.tables.generator import Generator, arrays, write_generator
-from lib.synth.tables.pipeline import BEGUN_AGAIN, fit_generator
+from lib.synth.tables.pipeline import BEGUN_AGAIN, answer_later, checked_for_question, fit_generator
 from lib.synth.tables.record import Record, Total
 from lib.synth.tables.schema import Schema, plain_schema, read_schema
 
@@ -59,6 +59,8 @@ class SynthesizeJob:
         self.settings = s = settings
         self.table: pd.DataFrame | None = None
         self.saved: Generator | None = None
+        #: The saved generator to which a later question is put.
+        self.asked: Generator | None = None
         self.warnings: list[str] = []
         self.resumed = False
         #: What all runs on these people have spent, once this one is among them.
@@ -68,7 +70,15 @@ class SynthesizeJob:
             "n_rows": s.n_rows,
             "seed": digest(s.seed),
         }
-        if s.generator is not None:
+        if s.analysis is not None:
+            identity["analysis"] = s.analysis
+        if s.generator is not None and s.analysis is not None:
+            if s.schema is not None:
+                raise InputError("A saved generator has its own schema. Unset schema.")
+            self.asked = Generator.load(s.generator)
+            identity["generator"] = digest(_fingerprint(self.asked), self.asked.facts)
+            identity |= self._read()
+        elif s.generator is not None:
             if s.data is not None or s.schema is not None:
                 self.warnings.append(
                     "A saved generator reads no table: data and schema are unused."
@@ -79,7 +89,7 @@ class SynthesizeJob:
         else:
             identity |= self._read()
         self._refuse_a_second_fit(identity)
-        self._record = Record(spending=not s.generator) if s.file or s.generator else None
+        self._record = Record(spending=not self.saved) if s.file or s.generator else None
         self.folder = RunFolder(s.out_dir, identity, ["release", "private"])
         self.release = self.folder.path / "release"
         self.private = self.folder.path / "private"
@@ -104,7 +114,10 @@ class SynthesizeJob:
     def _read(self) -> dict[str, object]:
         s = self.settings
         self.schema = schema = read_schema(s.schema)
-        self.table = read_table(s, schema)
+        if self.asked:
+            self.table = checked_for_question(s.file or load_adult(s.profile)[0], self.asked, s)
+        else:
+            self.table = read_table(s, schema)
         names = list(self.table)
         self._check_size(len(names))
         self.warnings += [
@@ -149,6 +162,8 @@ class SynthesizeJob:
 
     def _fit(self, journal: Path) -> Generator:
         assert self.table is not None
+        if self.asked:
+            return answer_later(self.asked, self.table, self.settings, journal=journal)
         done = threading.Event()
 
         def watch(ledger: Ledger) -> None:
@@ -164,7 +179,9 @@ class SynthesizeJob:
     def _count(self, generator: Generator) -> None:
         """Add a new fit to the record, before anything is released, and take the total."""
         record = self._record
-        self.total = record.count(generator, self.table) if record else Total.of(generator)
+        self.total = Total.of(generator)
+        if record:
+            self.total = record.count(generator, self.table, after=self.asked)
         alone = self.table is not None and self.total is not None and self.total.runs == 1
         if alone and self.settings.schema_was_paid_for():
             self.warnings.append(
@@ -180,7 +197,7 @@ class SynthesizeJob:
             generator = self.saved or self._fitted()
             self._count(generator)
             # More rows from a saved generator must not repeat those of the run that fitted it.
-            purpose = "more rows" if self.saved else "rows"
+            purpose = "more rows" if s.generator else "rows"
             rng = stream(purpose, own_seed if s.seed is None else s.seed)
             most = MAX_CELLS // max(len(generator.schema["columns"]), 1)
             rows = generator.sample(s.n_rows or min(generator.n_rows, most), rng=rng, text=True)

@@ -12,7 +12,7 @@ from dpbook.jobs.synthesize.data_sheet import data_sheet
 from dpbook.printable import spreadsheet_safe
 from lib.runs.files import write_text
 from lib.synth.tables.cells import number_spellings
-from lib.synth.tables.generator import Generator, for_release
+from lib.synth.tables.generator import Estimate, Generator, for_release
 from lib.synth.tables.schema import read_schema
 
 NOTICE = "NOT_FOR_PUBLISHING.txt"
@@ -59,6 +59,12 @@ def _write_csv(path: Path, table: pd.DataFrame, generator: Generator) -> None:
             writer.writerows(zip(*(part[name].tolist() for name in part), strict=True))
 
 
+def _write_estimates(path: Path, estimates: list[Estimate]) -> None:
+    columns = ["analysis", "term", "estimate", "low", "high", "scale", "note"]
+    rows = [{key: spreadsheet_safe(value) for key, value in row.items()} for row in estimates]
+    write_text(path, pd.DataFrame(rows, columns=columns).to_csv(index=False), public=True)
+
+
 def write_release(release: Path, generator: Generator, rows: pd.DataFrame, *, via: Path) -> None:
     """The files are written to the folder `via` first, so `release` appears whole or not at all."""
     shutil.rmtree(via, ignore_errors=True)
@@ -72,6 +78,8 @@ def write_release(release: Path, generator: Generator, rows: pd.DataFrame, *, vi
         schema = f"# {notice}\n{schema}"
     write_text(via / "schema.yml", _SCHEMA_NOTE + schema, public=True)
     write_text(via / "README.html", data_sheet(generator, notice), public=True)
+    if estimates := generator.facts["estimates"]:
+        _write_estimates(via / "estimates.csv", estimates)
     # With no guarantee, the rows may be real ones.
     (via / "synthetic.csv").touch(0o666 if generator.facts["guarantee"] == "dp" else 0o600)
     _write_csv(via / "synthetic.csv", rows, generator)

@@ -131,7 +131,7 @@ class Findings:
             "guarantee": facts["guarantee"],
             "epsilon_spent": facts["epsilon_spent"],
             "delta_spent": facts["delta_spent"],
-            "epsilon_added": 0.0 if free else facts["epsilon_spent"],
+            "epsilon_added": 0.0 if free else facts["epsilon_spent"] and s.epsilon,
             "epsilon_at_delta_1e-9": facts["epsilon_at_delta_1e-9"],
             "epsilon_all_runs": total.epsilon if total else None,
             "delta_all_runs": total.delta if total else None,

@@ -24,7 +24,7 @@ class Settings(FitSettings, _Table):
     n_rows: Maybe[Count] = None
     """rows to draw; unset, the noisy count"""
     generator: Maybe[Name] = None
-    """a saved generator, to draw more rows with no data and no cost"""
+    """a saved generator, for more rows at no cost, or to answer a new analysis"""
     dry_run: bool = False
     """check the table, spend nothing, and write a schema to fill in"""
     expected_rows: Maybe[Count] = None
@@ -37,7 +37,9 @@ class Settings(FitSettings, _Table):
         if self.expected_rows and not self.dry_run:  # or a forgotten flag would spend the budget
             raise InputError("expected_rows is for a dry run. Add -p dry_run true, or unset it.")
         if self.dry_run and self.generator:
-            raise InputError("A saved generator costs nothing, so it has no dry_run.")
+            raise InputError("dry_run is for a new fit, and not for a saved generator.")
+        if self.generator and self.analysis and self.data is None:
+            raise InputError("An analysis reads the real rows. Give data, and a new epsilon.")
         return self
 
     @property

@@ -15,6 +15,7 @@ from lib.runs.tables.totals import require_no_totals
 from lib.synth.marginals import MAX_COLUMNS
 from lib.synth.tables import relations
 from lib.synth.tables.column import Column
+from lib.synth.tables.formula import parse
 from lib.synth.tables.people import may_be_no_person, require_one_row_each
 from lib.synth.tables.schema import Schema
 from lib.synth.tables.settings import FitSettings
@@ -48,6 +49,10 @@ def schema_for(names: list[str], given: Schema, settings: FitSettings) -> Schema
     target = settings.target_column
     if target is not None and schema[column_named(names, target)].kind == "drop":
         raise InputError(f"target_column {target!r} is dropped, or is the person_column.")
+    for formula in parse(settings.analysis, names) if settings.analysis else []:
+        for factor in formula.factors:
+            if schema[factor.column].kind == "drop":
+                raise InputError(f"The analysis needs {factor.column!r}, which the schema drops.")
     kept = sum(column.kind != "drop" for column in schema.values())
     if not 1 <= kept <= MAX_COLUMNS:
         raise InputError(

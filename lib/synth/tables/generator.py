@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, TypedDict, cast
+from typing import Literal, NotRequired, TypedDict, cast
 
 import numpy as np
 import pandas as pd
@@ -28,6 +28,7 @@ class Estimate(TypedDict):
     low: float | None
     high: float | None
     note: str  # why there is no number
+    scale: NotRequired[str]  # what the terms add up to, such as "log odds of recur = 1"
 
 
 Facts = TypedDict(
@@ -68,7 +69,7 @@ class Generator:
     `facts` says how it was made: `method`, `guarantee` (`dp` or `none`), `epsilon_spent`,
     `delta_spent`, the `ledger`, and `notes` on the columns that were dropped. `publishable` is
     true if there is a guarantee and no seed fixed the noise. `epsilon_at_delta_1e-9` is the same
-    guarantee at that smaller delta.
+    guarantee at that smaller delta. `estimates` holds the answers to the named analyses.
     """
 
     _columns: Schema

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,19 +10,22 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from lib.dp.ledger import Ledger
+from lib.errors import InputError
 from lib.runs.journal import set_aside_if_outdated
 from lib.runs.tables.names import column_named
 from lib.synth.curator import Curator, stream
 from lib.synth.methods import Task, method_named
 from lib.synth.tables import relations
+from lib.synth.tables.answers import ANALYSIS_SHARE, estimates
 from lib.synth.tables.cells import Cells
 from lib.synth.tables.checks import checked_table, schema_for
 from lib.synth.tables.discovery import Discovery
+from lib.synth.tables.formula import parse
 from lib.synth.tables.generator import Facts, Generator, losses
 from lib.synth.tables.outlook import new_ledger
 from lib.synth.tables.record import Record
 from lib.synth.tables.schema import Schema, read_schema
-from lib.synth.tables.settings import FitSettings
+from lib.synth.tables.settings import ONE_ROW_EACH, FitSettings
 
 BEGUN_AGAIN = (
     "An earlier release began this run, and asked other questions. It begins again, which costs "
@@ -66,6 +70,7 @@ def fit_generator(
     cells = {name: Cells.of(table[name]) for name in names if given[name].kind != "drop"}
 
     ledger = new_ledger(given, epsilon=settings.epsilon, delta=settings.delta)
+    ledger.reserved = ANALYSIS_SHARE * ledger.rho if settings.analysis else 0.0
     watch(ledger)
     seed = settings.seed
     rows_per_person = settings.max_rows_per_person
@@ -110,7 +115,54 @@ def fit_generator(
         "noise": noise,
         "estimates": [],
     }
-    return Generator(found, model, facts)
+    generator = Generator(found, model, facts)
+    if settings.analysis:
+        ledger.reserved = 0.0
+        facts["estimates"] = estimates(generator, table, settings.analysis, curator)
+        facts["ledger"] = [(what, rho, delta) for what, rho, delta in ledger.entries]
+    return generator
+
+
+def answer_later(
+    generator: Generator,
+    table: pd.DataFrame,
+    settings: FitSettings,
+    *,
+    journal: Path | None = None,
+) -> Generator:
+    """`analyze`, for a table that has passed `checked_for_question`."""
+    assert settings.analysis is not None
+    ledger = Ledger(epsilon=settings.epsilon, delta=settings.delta)
+    curator = Curator(ledger, seed=settings.seed, journal=journal)
+    found = estimates(generator, table.rename(columns=str), settings.analysis, curator)
+    facts = generator.facts.copy()
+    facts["estimates"] = facts["estimates"] + found
+    facts["ledger"] = facts["ledger"] + [(what, rho, delta) for what, rho, delta in ledger.entries]
+    facts["epsilon_spent"] = (facts["epsilon_spent"] or 0) + settings.epsilon
+    facts["delta_spent"] = (facts["delta_spent"] or 0) + settings.delta
+    facts["epsilon_at_delta_1e-9"] = None
+    facts["seeded"] = facts["seeded"] or settings.seed is not None
+    facts["publishable"] = not facts["seeded"]
+    return replace(generator, facts=facts)
+
+
+def checked_for_question(
+    table: pd.DataFrame | str | Path, generator: Generator, settings: FitSettings
+) -> pd.DataFrame:
+    """The table, if `generator` can help to answer a question about it. This spends nothing."""
+    if generator.facts["guarantee"] != "dp":
+        raise InputError("This generator has no guarantee, so an analysis from it would have none.")
+    if generator.facts["person_column"]:
+        raise InputError(ONE_ROW_EACH)
+    table = checked_table(table, {}, settings)
+    names = [str(name) for name in table.columns]
+    kept = [name for name, column in generator._columns.items() if column.kind != "drop"]
+    if absent := [name for name in kept if name not in names]:
+        raise InputError(f"The table lacks {absent[0]!r}. Give the table that the generator is of.")
+    for formula in parse(settings.analysis or "", names):
+        if absent := [factor.column for factor in formula.factors if factor.column not in kept]:
+            raise InputError(f"The generator lacks {absent[0]!r}, so it cannot answer this.")
+    return table
 
 
 def _order(centres: NDArray) -> list[int]:
@@ -129,6 +181,7 @@ def synthesize(
     max_rows_per_person: int = 1,
     one_row_per_person: bool = False,
     target_column: str | int | None = None,
+    analysis: str | None = None,
     steps: int | None = None,
     seed: int | None = None,
     journal: Path | None = None,
@@ -159,6 +212,8 @@ def synthesize(
     :param one_row_per_person: Says that each row is a different person's, although a column looks
         like an identifier and repeats.
     :param target_column: A column that the copy will be used to predict. `marginals` favours it.
+    :param analysis: Regressions to estimate on the real rows, such as `"y ~ a + b; z ~ a"`. They
+        take half of the budget. The answers are in `facts["estimates"]`, and not in the rows.
     :param steps: The length of a VAE's training.
     :param seed: For tests only: whoever guesses it can take the noise off.
     :param journal: A private file that keeps the noisy counts, which a repeated call reuses.
@@ -181,6 +236,7 @@ def synthesize(
         max_rows_per_person=max_rows_per_person,
         one_row_per_person=one_row_per_person,
         target_column=None if target_column is None else str(target_column),
+        analysis=analysis,
         steps=steps,
         seed=seed,
         encoding=encoding,
@@ -188,9 +244,8 @@ def synthesize(
         header=header,
     )
     given = read_schema(schema)
-    trial = isinstance(table, pd.DataFrame) and (seed is not None or table.attrs.get("built_in"))
+    record = _record_for(table, seed)
     table = checked_table(table, given, settings)
-    record = None if trial else Record()
     if journal and set_aside_if_outdated(Path(journal)):
         warnings.warn(BEGUN_AGAIN, stacklevel=2)
     generator = fit_generator(table, given, settings, journal=journal)
@@ -201,3 +256,55 @@ def synthesize(
     for sentence in said:
         warnings.warn(sentence, stacklevel=2)
     return generator
+
+
+def analyze(
+    generator: Generator,
+    table: pd.DataFrame | str | Path,
+    analysis: str,
+    *,
+    epsilon: float,
+    delta: float = 1e-6,
+    one_row_per_person: bool = False,
+    seed: int | None = None,
+    journal: Path | None = None,
+    encoding: str = "utf-8",
+    sheet: str | None = None,
+    header: bool | None = None,
+) -> Generator:
+    """Estimate more regressions on the `table` that `generator` was fitted to, at a new cost.
+
+    The answers are (`epsilon`, `delta`)-DP (`thm-analysis`), and that is added to your record of
+    runs. The arguments are as in `synthesize`.
+
+    :returns: A generator of the same rows. Its `facts["estimates"]` end with the new answers, and
+        its `epsilon_spent` and `delta_spent` include their cost.
+
+    >>> table = pd.DataFrame({"smokes": ["no", "no", "no", "yes"] * 2000})
+    >>> asked = analyze(synthesize(table, seed=0), table, "smokes ~ 1", epsilon=0.5, seed=1)
+    >>> asked.facts["estimates"][0]["scale"], asked.facts["epsilon_spent"]
+    ('share of smokes = yes', 1.5)
+    """
+    settings = FitSettings(
+        analysis=analysis,
+        epsilon=epsilon,
+        delta=delta,
+        one_row_per_person=one_row_per_person,
+        seed=seed,
+        encoding=encoding,
+        sheet=sheet,
+        header=header,
+    )
+    record = _record_for(table, seed)
+    table = checked_for_question(table, generator, settings)
+    asked = answer_later(generator, table, settings, journal=journal)
+    if record:
+        total = record.count(asked, table, after=generator)
+        warnings.warn(f"All runs on these people together have spent {total}.", stacklevel=2)
+    return asked
+
+
+def _record_for(table: pd.DataFrame | str | Path, seed: int | None) -> Record | None:
+    """A trial, on a frame that is built in or with a seed, is not recorded."""
+    trial = isinstance(table, pd.DataFrame) and (seed is not None or table.attrs.get("built_in"))
+    return None if trial else Record()

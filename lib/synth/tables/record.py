@@ -41,6 +41,12 @@ class Total(NamedTuple):
         return f"epsilon {self.epsilon:g} and delta {self.delta:g}, in {runs}"
 
 
+def _key(generator: Generator) -> str:
+    """Two askings of one question have the same ledger, and differ only in their answers."""
+    answers = [generator.facts["estimates"]] if generator.facts["estimates"] else []
+    return digest(generator.facts["ledger"], arrays(generator), *answers)
+
+
 def _read(path: Path) -> Spending:
     content = _FORMAT.read(path)
     try:
@@ -85,15 +91,22 @@ class Record:
         self.runs[key] = run
         self._catch_up()
 
-    def count(self, generator: Generator, table: pd.DataFrame | None) -> Total | None:
+    def count(
+        self, generator: Generator, table: pd.DataFrame | None, *, after: Generator | None = None
+    ) -> Total | None:
         """Add the run that fitted `generator` to `table`, and give the total on those people.
 
         With no `table`, the run is only looked up. A method with no guarantee has no total.
+        For a later question, `after` is the generator that was asked, whose cost counts once.
         """
         alone = Total.of(generator)
-        key = digest(generator.facts["ledger"], arrays(generator))
+        key = _key(generator)
         if alone and table is not None:
-            self.add(key, Spending(Fingerprint.of(table), alone.epsilon, alone.delta))
+            people = Fingerprint.of(table)
+            paid = (after and Total.of(after)) or Total(0, 0.0, 0.0)
+            if after and _key(after) not in self.runs:
+                self.add(_key(after), Spending(people, paid.epsilon, paid.delta))
+            self.add(key, Spending(people, alone.epsilon - paid.epsilon, alone.delta - paid.delta))
         return self.total(self.runs[key].table) if key in self.runs else alone
 
     def total(self, table: Fingerprint) -> Total:

@@ -8,6 +8,12 @@ from pydantic import Field, model_validator
 from lib.errors import InputError
 from lib.settings import Count, Maybe, Name, Positive, Probability, Settings, Whole
 from lib.synth.methods import described, method_named
+from lib.synth.tables.formula import parse
+
+ONE_ROW_EACH = (
+    "An analysis needs one row for each person: its intervals take the rows as independent. Keep "
+    "one row of each person, drop the identifier in the schema, and unset person_column."
+)
 
 
 class FitSettings(Settings):
@@ -31,6 +37,8 @@ class FitSettings(Settings):
     """true if that is so, although an identifier seems to repeat"""
     target_column: Maybe[Name] = None
     """a column to be predicted: favoured, and scored in the report"""
+    analysis: Maybe[Name] = None
+    """regressions to estimate on the real rows, such as y ~ a + b; z ~ a"""
     steps: Maybe[Count] = None
     """training steps of a VAE; unset, 500 for vae_dpsgd, else 1,000"""
     seed: Maybe[Whole] = None
@@ -43,6 +51,13 @@ class FitSettings(Settings):
             raise InputError("max_rows_per_person needs a person_column, to say whose each row is.")
         if self.max_rows_per_person > 1 and self.one_row_per_person:
             raise InputError("one_row_per_person contradicts a max_rows_per_person above 1.")
+        if self.analysis is not None:
+            parse(self.analysis)
+            if self.person_column is not None:
+                raise InputError(ONE_ROW_EACH)
+            guarantee = method_named(self.method).guarantee
+            if not (guarantee and guarantee.exact_noise):
+                raise InputError(f"Method {self.method} takes no analysis. Use marginals.")
         return self
 
     @classmethod
