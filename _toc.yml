@@ -50,6 +50,7 @@ parts:
       - file: notebooks/synthesis/tables
       - file: notebooks/synthesis/marginals
       - file: notebooks/synthesis/private_schema
+      - file: notebooks/synthesis/named_analysis
       - file: notebooks/synthesis/auditing
   - caption: Where the halves meet
     numbered: 1
@@ -63,6 +64,7 @@ parts:
       - file: notebooks/jobs/attack
       - file: book/synthesize
       - file: book/schema
+      - file: book/analysis
       - file: notebooks/jobs/synthesize
       - file: book/audit
       - file: notebooks/jobs/audit

@@ -27,7 +27,6 @@ _LATE_STEPS, _LATE = 4, 0.52  # their end points are averaged
 _LEAST_CURVATURE_RADIUS = 2.5  # times the number of coefficients, which is a row's mean length
 _MATRIX_NOISE = 0.4  # a matrix is clipped no harder than brings its noise down to this norm
 _MOST_MATRIX_NOISE = 2.0  # with more, there is no answer
-_HAZARD_RADIUS = 1.0  # a hazard's residuals have an exponential tail, so it is clipped less
 _MOST_STRETCH = 16  # the most weight that a row of the copy gets in shaping the clipping
 _MOST_CLIPPED = 0.02  # a share of the rows
 _LEAST_KEPT = 0.7  # the share of a term's variance that clipping must leave, in the copy
@@ -82,7 +81,7 @@ class NoisyRows:
             f"{what} of {self._name}", np.sum(sums, 0), rho=share * self._rho, sensitivity=GRID
         )
         unit = radius / GRID / self.n
-        return noisy * unit, sigma * unit
+        return noisy.astype(float) * unit, sigma * unit
 
     def residual_size(self, theta: Floats, sizes: Floats, rank: int) -> float:
         """One of the rising `sizes`, near the residual of that `rank` from the least."""
@@ -103,7 +102,7 @@ def _inverse_root(matrix: Floats, *, least: float) -> Floats:
 
 def _least_radius(size: int) -> float:
     """Scores of unit variance have a length of about √size, and few are longer than this."""
-    return 2 * math.sqrt(size) + 1
+    return 1.5 * math.sqrt(size) + 4
 
 
 def _matrix_noise(*, radius: float, n: float, size: int, rho: float) -> float:
@@ -158,7 +157,6 @@ class Newton:
         # At this radius the late steps' noise equals the sampling error. So more rows are clipped
         # less, and the bias of clipping fades.
         self.radius = max(math.sqrt(min(2 * _LATE * rho, 1) * real.n), _least_radius(size))
-        self.radius *= _HAZARD_RADIUS if copy.family == "hazards" else 1
         # The scores of a rare category are long. Shrinking them first trades bias for noise.
         weights = ((lengths(self.copy_scores) / self.radius) ** 2).clip(1, _MOST_STRETCH)
         stretched = self.copy_scores.T @ (weights * self.copy_scores) / len(copy)
@@ -244,7 +242,7 @@ class Newton:
 
     def _require_few_clipped(self) -> None:
         def is_clipped(rows: Rows) -> Floats:
-            return 1.0 * (lengths(self._scores(rows)) > self.radius)
+            return (lengths(self._scores(rows)) > self.radius).astype(float)
 
         (share,), noise = self.real.mean("clipped rows", is_clipped, 1, _CLIPPED)
         if share > _MOST_CLIPPED + 3 * noise:
@@ -270,6 +268,9 @@ def correct(
     `terms` must be public or paid for. The error of a term that too few rows carry is NaN. Raises
     `Unanswerable` if no term gets a number.
     """
-    newton = Newton(NoisyRows(real, curator, rho=rho, name=name), copy, rho=rho)
-    newton.approach()
-    return newton.settle(terms)
+    try:
+        newton = Newton(NoisyRows(real, curator, rho=rho, name=name), copy, rho=rho)
+        newton.approach()
+        return newton.settle(terms)
+    except np.linalg.LinAlgError:  # only the copy and noisy answers reach linear algebra
+        raise Unanswerable("The model cannot be fitted to the copy. Ask for fewer terms.") from None
