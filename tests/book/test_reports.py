@@ -50,6 +50,11 @@ KINDS = {
     "attack": ("attack", OWN | {"attack": "edits", "max_swaps": 4}, "Not robust."),
     "inconclusive": ("attack", OWN | {"attack": "pwws", "query_budget": 1}, "Inconclusive."),
     "marginals": ("synthesize", TABLE, "for each row"),
+    "analysis": (
+        "synthesize",
+        {"data": "small.csv", "analysis": "ill ~ 1; ill ~ who", "seed": 0},
+        "The named analysis",
+    ),
     "person": ("synthesize", SMALL | {"steps": None, "person_column": "who"}, "for each person"),
     "vae": ("synthesize", SMALL | {"method": "vae"}, "guarantee: none"),
     "vae_gp": ("synthesize", SMALL | {"method": "vae_gp"}, "guarantee: none"),

@@ -80,6 +80,11 @@ def exact_noise(facts: Facts) -> bool:
     return guarantee is not None and guarantee.exact_noise
 
 
+def takes_questions(facts: Facts) -> bool:
+    """Whether the holder can have the generator answer a new analysis."""
+    return facts["guarantee"] == "dp" and not facts["person_column"]
+
+
 def _analyses(facts: Facts, *, with_number: bool) -> str:
     """The formulas that have a term with a number, or those that have a term without one."""
     chosen = [e for e in facts["estimates"] if (e["estimate"] is not None) == with_number]
@@ -94,10 +99,10 @@ def answered(facts: Facts) -> list[str]:
 
 def inference(facts: Facts) -> list[str]:
     """The conclusions that no copy can bear, and then those of a named analysis that failed."""
-    first = "Coefficients, intervals and tests computed from the copy."
-    if answered(facts):
-        first = "Intervals and tests computed from the copy, or any other analysis's coefficients."
-    uses = [f"{first} They can be wrong and look sure, and more rows do not help."]
+    uses = [
+        "Coefficients, intervals and tests computed from the copy. They can be wrong and look "
+        "sure, and more rows do not help."
+    ]
     if formulas := _analyses(facts, with_number=False):
         uses.append(f"The terms that got no number in: {formulas}.")
     return uses
@@ -138,6 +143,7 @@ def data_sheet(generator: Generator, refusal: str) -> str:
         "facts": facts,
         "columns": columns,
         "described": described,
+        "takes_questions": takes_questions(facts),
         "tables": tables,
         "partners": partners,
         "n_measured": sum(map(len, partners.values())) // 2,

@@ -3,12 +3,20 @@
 They show the holder what becomes of an analyst who takes the copy for the table.
 """
 
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from dpbook.jobs.synthesize.comparison import ComparedColumn, Comparison
+from lib.synth.analysis import Unanswerable
+from lib.synth.tables.cells import Cells
+from lib.synth.tables.design import Design, Table
+from lib.synth.tables.formula import parse
+from lib.synth.tables.generator import Estimate
+from lib.synth.tables.schema import Schema
 
 _OUTCOMES, _PREDICTORS = 3, 4  # regressions, and the columns that each one has as predictors
 _LEVELS = 4  # of a category that get a term, besides the commonest
@@ -29,10 +37,22 @@ class Term(NamedTuple):
     name: str
     real: Coefficient
     copy: Coefficient
+    #: The published estimate, if the term is a named analysis's and has one.
+    named: Coefficient | None = None
+
+    def place(self, value: float) -> str:
+        """Where `value` lies across a plot that holds every interval, with zero in the middle."""
+        reach = np.abs([*self.real, *self.copy, *(self.named or [])]).max()
+        return f"{0.5 + 0.45 * value / (reach or 1):.1%}"
 
     @property
     def covered(self) -> bool:
         return self.copy.low <= self.real.estimate <= self.copy.high
+
+    @property
+    def missed(self) -> bool:
+        """Whether it has a published interval, which does not hold the real coefficient."""
+        return bool(self.named and not self.named.low <= self.real.estimate <= self.named.high)
 
     @property
     def reversed(self) -> bool:
@@ -41,17 +61,22 @@ class Term(NamedTuple):
 
 
 class Regression(NamedTuple):
-    outcome: str
+    #: Its outcome, or its formula.
+    title: str
     terms: list[Term]
 
     @property
     def n_reversed(self) -> int:
         return sum(term.reversed for term in self.terms)
 
-    def place(self, value: float) -> str:
-        """Where `value` lies across a plot that holds zero and every interval, with margins."""
-        ends = [0.0, *(end for term in self.terms for end in (*term.real, *term.copy))]
-        return f"{0.05 + 0.9 * (value - min(ends)) / (np.ptp(ends) or 1):.1%}"
+    @property
+    def n_covered(self) -> int:
+        return sum(term.covered for term in self.terms)
+
+    @property
+    def misleads(self) -> bool:
+        wrong = any(term.reversed or term.missed for term in self.terms)
+        return wrong or 2 * self.n_covered < len(self.terms)
 
 
 def least_squares(x: NDArray, y: NDArray) -> list[Coefficient]:
@@ -110,3 +135,36 @@ def regressions(found: Comparison, target: str | None) -> list[Regression]:
         predictors = {term: x for name in others[:_PREDICTORS] for term, x in usable[name].items()}
         fitted.append(_regression(usable[outcome], predictors))
     return [regression for regression in fitted if regression.terms][:_OUTCOMES]
+
+
+def _without_privacy(design: Design, table: Table) -> list[Coefficient]:
+    """Each of the design's terms, with a robust (sandwich) interval."""
+    rows = design.rows(table)
+    theta = rows.fit()
+    weights = np.array(list(design.terms.values()))
+    influence = rows.scores(theta) @ np.linalg.solve(rows.hessian(theta), weights.T)
+    margins = _Z * np.linalg.norm(influence, axis=0) / len(rows)
+    return [Coefficient(b, b - m, b + m) for b, m in np.c_[weights @ theta, margins].tolist()]
+
+
+def named_regressions(
+    estimates: list[Estimate], schema: Schema, real: pd.DataFrame, copy: pd.DataFrame
+) -> list[Regression]:
+    """The named analyses that both tables can carry, beside their latest estimates."""
+    published = {
+        (row["analysis"], row["term"]): Coefficient(row["estimate"], row["low"], row["high"])
+        for row in estimates
+        if row["estimate"] is not None and row["low"] is not None and row["high"] is not None
+    }
+    fitted = []
+    for text in dict.fromkeys(analysis for analysis, _ in published):
+        (formula,) = parse(text, list(real))
+        used = {factor.column for factor in formula.factors}
+        tables = [{name: Cells.of(table[name]) for name in used} for table in (real, copy)]
+        with suppress(Unanswerable, np.linalg.LinAlgError), np.errstate(all="ignore"):
+            design = Design(formula, schema, tables[1])
+            fits = [_without_privacy(design, table) for table in tables]
+            if np.isfinite(fits).all():
+                named = [published.get((text, term)) for term in design.terms]
+                fitted.append(Regression(text, list(map(Term, design.terms, *fits, named))))
+    return fitted

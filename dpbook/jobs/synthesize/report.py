@@ -6,9 +6,15 @@ import numpy as np
 import pandas as pd
 
 from dpbook.jobs.synthesize.comparison import MOST_ROWS, Comparison
-from dpbook.jobs.synthesize.data_sheet import WEAK_EPSILON, described, exact_noise
+from dpbook.jobs.synthesize.data_sheet import (
+    WEAK_EPSILON,
+    answered,
+    described,
+    exact_noise,
+    takes_questions,
+)
 from dpbook.jobs.synthesize.fit import SynthesizeJob
-from dpbook.jobs.synthesize.regressions import regressions
+from dpbook.jobs.synthesize.regressions import Regression, named_regressions, regressions
 from dpbook.jobs.synthesize.release import refusal
 from dpbook.jobs.synthesize.summary import Permission, Score, Summary
 from dpbook.jobs.synthesize.uses import good_for, not_for
@@ -23,6 +29,10 @@ from lib.synth.tables.pipeline import capped
 from lib.synth.tables.record import Total
 from lib.synth.tables.schema import read_schema
 
+_NAME_AN_ANALYSIS = (
+    "For a regression whose intervals hold, name it. Run again with this release as generator, the "
+    'same data, a new out_dir and an analysis such as "y ~ a + b". That spends a further epsilon.'
+)
 _DRAW = ("generator", "n_rows", "seed", "out_dir")  # all that a saved generator uses
 
 
@@ -89,6 +99,7 @@ class Findings:
         self.refusal = refusal(generator)
         self.comparison: Comparison | None = None
         self.target: str | None = None
+        self.named: list[Regression] = []
         s = job.settings
         self.doubts = [*_budget_warnings(generator, job.total), *job.warnings]
         warnings = [*self.doubts, *losses(generator)]
@@ -105,6 +116,7 @@ class Findings:
                 judged = generator.sample(enough, rng=np.random.default_rng(0), text=True)
             if len(real) and judged.size:
                 self.comparison = Comparison(real, judged, self.schema)
+                self.named = named_regressions(self.facts["estimates"], self.schema, real, judged)
                 if self.target and self.target in judged:
                     scores = self.comparison.scores(self.target)
         self.fitness = Fitness(generator, real, self.comparison, self.target, scores)
@@ -126,7 +138,7 @@ class Findings:
             "verdict": self.fitness.summary(),
             "may_publish": self._permission(),
             "good_for": good_for(self.fitness, scores),
-            "not_for": not_for(self.fitness, scores, self.regressions),
+            "not_for": not_for(self.fitness, scores, self.regressions, self.named),
             "publishable": facts["publishable"],
             "guarantee": facts["guarantee"],
             "epsilon_spent": facts["epsilon_spent"],
@@ -172,9 +184,11 @@ class Findings:
     def _advice(self) -> list[str]:
         """The verdict's, and what following it would cost."""
         advice = self.summary["verdict"]["advice"]
+        if self.regressions and takes_questions(self.facts) and not self.facts["estimates"]:
+            advice = [*advice, _NAME_AN_ANALYSIS]
         if not advice or not (total := self.job.total):
             return advice
-        after = total.epsilon + (self.facts["epsilon_spent"] or 0)
+        after = total.epsilon + (self.summary["epsilon_added"] or self.facts["epsilon_spent"] or 0)
         return [
             *advice,
             "Another run like this one brings the total on these people to epsilon "
@@ -208,7 +222,9 @@ class Findings:
             level, answer = "caution", f"Do not publish unless {' and '.join(self._conditions())}."
         elif summary["warnings"]:
             answer = "Yes, you may publish, once you have read the warnings."
-        if level == "good" and any(regression.n_reversed for regression in self.regressions):
+        if level == "good" and any(
+            regression.misleads for regression in self.regressions + self.named
+        ):
             level = "caution"
         headline = f"{judged['answer']} {self._headline()}"
         uses = summary["good_for"], summary["not_for"]
@@ -220,7 +236,10 @@ class Findings:
         if self.refusal:
             return f"{release}: {self.refusal}"
         if self.fitness.fit == "unfit":
-            return f"Do not publish {release}: the copy is not fit to use.{self._so_far()}"
+            line = f"Do not publish {release}: the copy is not fit to use."
+            if answered(self.facts) and not self._conditions():
+                line += " You may publish its estimates.csv alone."
+            return line + self._so_far()
         if conditions := " and ".join(self._conditions()):
             return f"Publish {release}, and nothing else, only if {conditions}.{self._so_far()}"
         read = ", once you have read the warnings" if self.summary["warnings"] else ""
@@ -237,6 +256,7 @@ class Findings:
             "found": self.comparison,
             "target": self.target,
             "regressions": self.regressions,
+            "named": self.named,
             "described": {n: described(c) for n, c in self.schema.items() if c.kind != "drop"},
             "last_line": self.last_line(),
             "ledger": _ledger(self.summary),

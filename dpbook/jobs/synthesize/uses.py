@@ -23,7 +23,10 @@ def good_for(fitness: Fitness, scores: list[Score]) -> list[str]:
     return [*uses, TRYING_CODE]
 
 
-def not_for(fitness: Fitness, scores: list[Score], regressions: list[Regression]) -> list[str]:
+def not_for(
+    fitness: Fitness, scores: list[Score], regressions: list[Regression], named: list[Regression]
+) -> list[str]:
+    """`regressions` are those of the report's own choosing."""
     uses = inference(fitness.facts)
     if terms := [term for regression in regressions for term in regression.terms]:
         uses[0] += (
@@ -32,6 +35,12 @@ def not_for(fitness: Fitness, scores: list[Score], regressions: list[Regression]
         )
     if flipped := sum(term.reversed for term in terms):
         uses[0] += f" For {flipped}, a significant effect changed sign and stayed significant."
+    for regression in named:
+        if missed := [term.name for term in regression.terms if term.missed]:
+            uses.append(
+                f"The estimate of {listed(missed)} in {regression.title}. Its published interval "
+                "misses the real rows' coefficient, which up to one in twenty may do by chance."
+            )
     flawed = {flaw.column for flaw in fitness.flaws}
     if names := [name for name in fitness.names if name in flawed]:
         uses.append(f"Statistics of {listed(names)}.")

@@ -143,8 +143,8 @@ def _rest_flaws(pair: ComparedColumn, name: str, remedy: str) -> Iterator[Flaw]:
     real, copy = map(np.sort, rest)
     shares = len(real) / len(pair.real), len(copy) / len(pair.synthetic)
     if (factor := max(shares) / min(shares)) > _REST_SHARE[0]:
-        text = f"Its commonest value aside, it has a number in {shares[1]:.1%} of rows, and in "
-        text += f"{shares[0]:.1%} of real ones."
+        text = f"{shares[1]:.1%} of its rows have a number other than its commonest value, and "
+        text += f"{shares[0]:.1%} of real ones do."
         yield Flaw(name, factor > _REST_SHARE[1], text, remedy)
     below = [np.searchsorted(side, np.r_[real, copy], "right") / len(side) for side in (real, copy)]
     gap = np.abs(below[0] - below[1]).max()

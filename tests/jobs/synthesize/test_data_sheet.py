@@ -46,7 +46,7 @@ def test_two_tables_with_the_same_noisy_answers_have_the_same_sheet(tmp_path, mo
     monkeypatch.setattr(Curator, "_answer", lambda *_: answers.pop(0))
     other_sheet, other_report = run("second", other)
     assert not answers and "in 2 runs" in other_report and "in 2 runs" not in report
-    assert other_sheet == sheet
+    assert other_sheet == sheet and "ask another question" not in sheet  # people have many rows
     assert "&lt;i&gt;Ayr" in sheet and "at most 2.8% of members" in sheet
     assert not re.search(r"<script|<link|src=|href=|url\(", sheet)
 
@@ -90,4 +90,20 @@ def test_estimates_are_shown_and_a_missing_one_is_explained(generator):
     good, rest = sheet.split("Good for")[1].split("<b>Not for")
     assert "ill ~ sex" in good and "grade ~ town" not in good
     assert "<td>-0.125</td>" in rest and "No number for Bath: the steps did not settle." in rest
-    assert "estimates" not in data_sheet(generator, "")
+    assert "estimates" not in data_sheet(generator, "") and "ask another question" in sheet
+
+
+def test_a_named_analysis_reaches_the_sheet_only_through_its_noisy_answers(monkeypatch):
+    def sheet(table):
+        generator = synthesize(table.drop(columns="who"), analysis="ill ~ sex + grade", seed=0)
+        return data_sheet(generator, "")
+
+    def recorded(*question):
+        answers.append(answer(*question))
+        return answers[-1]
+
+    answers, answer = [], Curator._answer
+    monkeypatch.setattr(Curator, "_answer", recorded)
+    first = sheet(people(0))
+    monkeypatch.setattr(Curator, "_answer", lambda *_: answers.pop(0))
+    assert sheet(people(1, n=4000)) == first and "<td>sex[M vs F]</td>" in first

@@ -276,6 +276,18 @@ def test_the_verdict_says_publish_then_good_for_then_not_for(tmp_path, small, ca
     assert findings.summary["not_for"][0].startswith("Coefficients, intervals and tests")
 
 
+def test_a_published_interval_that_misses_the_real_coefficient_is_named(tmp_path):
+    rng = np.random.default_rng(0)
+    x = rng.integers(0, 5, 4000)
+    table = pd.DataFrame({"x": x, "y": x + rng.integers(0, 3, 4000)})
+    job = job_for(tmp_path, table, analysis="y ~ x", seed=0)
+    generator, rows = job.run()
+    summary = Findings(job, generator, rows).summary
+    assert "y ~ x" in summary["good_for"][0] and "of 'x' in y ~ x" not in str(summary["not_for"])
+    generator.facts["estimates"][1] |= {"estimate": 3, "low": 2, "high": 4}
+    assert "of 'x' in y ~ x" in str(Findings(job, generator, rows).summary["not_for"])
+
+
 def test_wide_bins_are_blamed_and_the_advice_mends_them(tmp_path):
     table = pd.DataFrame({"pay": np.random.default_rng(0).lognormal(7, 0.5, 5000).astype(int)})
 

@@ -168,7 +168,11 @@ def claims(seed, share=0.05, scale=1, otherwise="0"):
 @pytest.mark.parametrize("otherwise", ["0", ""])
 @pytest.mark.parametrize(
     ("change", "phrase"),
-    [({}, ""), ({"scale": 0.1}, "of its numbers would have"), ({"share": 0.09}, "has a number in")],
+    [
+        ({}, ""),
+        ({"scale": 0.1}, "of its numbers would have"),
+        ({"share": 0.09}, "have a number other"),
+    ],
 )
 def test_a_column_of_mostly_zeros_or_gaps_is_judged_on_the_rest(change, phrase, otherwise):
     copy, real = claims(1, **change, otherwise=otherwise), claims(0, otherwise=otherwise)
