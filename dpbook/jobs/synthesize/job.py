@@ -21,8 +21,8 @@ def _answers(estimates: list[Estimate]) -> str:
             answer = row["note"] or "{estimate:.4g} ({low:.4g} to {high:.4g})".format_map(row)
             lines.append(f"  {row['term']}: {answer}")
     lines.append(
-        "These estimates and 95% intervals are in release/estimates.csv. The same regression on "
-        "synthetic.csv gives other numbers, which are not valid."
+        "These estimates and 95% intervals are in release/estimates.csv. Quote them: the same "
+        "regression on synthetic.csv only comes near them, and its intervals are too narrow."
     )
     return printable("\n".join(lines))
 

@@ -49,7 +49,8 @@ def estimates(
 ) -> list[Estimate]:
     """The formulas share all that the curator has left. Each row must be a different person's."""
     formulas = parse(analysis, list(table))
-    drawn = generator.sample(COPY_ROWS, rng=curator.rng, text=True).rename(columns=str)
+    drawn = generator.sample(COPY_ROWS, rng=curator.rng, text=True, tilted=False)
+    drawn = drawn.rename(columns=str)
     used = {factor.column for formula in formulas for factor in formula.factors} & set(drawn)
     copy = {name: Cells.of(drawn[name]) for name in used}
     real = {name: Cells.of(table[name]) for name in used}

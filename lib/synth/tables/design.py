@@ -10,6 +10,7 @@ from itertools import product
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from lib.dp.checks import Floats
 from lib.synth.analysis import Unanswerable
@@ -110,16 +111,24 @@ class Design:
                 values = np.log(values) if factor.operation == "log" else np.log1p(values)
         return values[cells.index]
 
+    def usable(self, table: Table) -> NDArray[np.bool_]:
+        """Which rows the formula can use."""
+        tests = []
+        for factor, seen in self._seen.items():
+            values = self._values(factor, table)
+            listed = self._words(factor) or (factor == self.formula.outcome and self._binary)
+            tests.append(np.isin(values, seen) if listed else np.isfinite(values))
+            if factor == self.formula.time:
+                tests.append(values >= 0)
+        return np.all(tests, 0)
+
     def _read(self, table: Table) -> tuple[Floats, Floats, Floats]:
         """The terms, outcome and time of each usable row."""
         outcome = self.formula.outcome
         values = {factor: self._values(factor, table) for factor in self._seen}
         y = values[outcome]
         time = values[self.formula.time] if self.formula.time else np.ones(len(y))
-        usable = np.isfinite(list(values.values())).all(0) & (time >= 0)
-        for factor, seen in self._seen.items():
-            if self._words(factor) or (factor == outcome and self._binary):
-                usable &= np.isin(values[factor], seen)
+        usable = self.usable(table)
         x = np.ones((len(y), len(self._slopes)))
         with np.errstate(all="ignore"):
             for j, slope in enumerate(self._slopes):

@@ -1,6 +1,7 @@
 """A fitted generator of rows, and its files. It holds only what the run's guarantee covers."""
 
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Literal, NotRequired, TypedDict, cast
 
@@ -15,8 +16,9 @@ from lib.runs.tables.names import columns_like
 from lib.synth.methods import Model, described, method_named
 from lib.synth.tables import relations
 from lib.synth.tables.schema import Schema, plain_schema, read_schema, version
+from lib.synth.tables.tilt import draw_tilted
 
-_FORMAT = Format("dpbook-generator", version=2)
+_FORMAT = Format("dpbook-generator", version=3)
 
 
 class Estimate(TypedDict):
@@ -92,12 +94,16 @@ class Generator:
         *,
         rng: np.random.Generator | None = None,
         text: bool = False,
+        tilted: bool = True,
     ) -> pd.DataFrame:
         """`n_rows` rows, by default the noisy count, without the dropped columns.
 
         Plain numbers and dates come as such, and empty cells as missing. With `text`, every cell
         is a string, spelt as in the table. A number or date that the `schema` does not list among
         the `values` is made up: it is drawn from inside a bin.
+
+        Unless `tilted` is false, rows are chosen so that each named analysis comes out near its
+        estimate. Intervals computed from them are still not valid.
         """
         n_rows = self.n_rows if n_rows is None else n_rows
         require_count(n_rows=n_rows, least=0)
@@ -105,7 +111,12 @@ class Generator:
             return pd.DataFrame(index=range(n_rows))
         rng = np.random.default_rng(rng)
         table: dict[str | int, pd.Series] = {}
-        for name, texts in relations.draw(self._columns, self._model.sample, n_rows, rng).items():
+        draw = partial(relations.draw, self._columns, self._model.sample, rng=rng)
+        targets: dict[str, dict[str, float | None]] = {}
+        for row in self.facts["estimates"] if tilted else []:
+            targets.setdefault(row["analysis"], {})[row["term"]] = row["estimate"]
+        drawn = draw_tilted(draw, self._columns, targets, n_rows, rng) if targets else draw(n_rows)
+        for name, texts in drawn.items():
             label = int(name) if name in self.facts["integer_names"] else name
             table[label] = texts if text else self._columns[name].typed(texts)
         return pd.DataFrame(table)
@@ -158,7 +169,9 @@ def write_generator(generator: Generator, folder: Path, *, public: bool) -> None
     tensors = {name: np.ascontiguousarray(a) for name, a in (arrays(generator) or {}).items()}
     weights = folder / "weights.safetensors"
     write_weights(weights, save(tensors), about="generator.json", public=public)
-    oldest = Format(_FORMAT.name, version(generator._columns), public)  # that holds these columns
+    # The oldest version that holds it. Before version 3, estimates did not tilt the rows.
+    needed = 3 if generator.facts["estimates"] else version(generator._columns)
+    oldest = Format(_FORMAT.name, needed, public)
     oldest.write(folder / "generator.json", {"schema": generator.schema, "facts": generator.facts})
 
 

@@ -213,7 +213,7 @@ def synthesize(
         like an identifier and repeats.
     :param target_column: A column that the copy will be used to predict. `marginals` favours it.
     :param analysis: Regressions to estimate on the real rows, such as `"y ~ a + b; z ~ a"`. They
-        take half of the budget. The answers are in `facts["estimates"]`, and not in the rows.
+        take half of the budget. The answers are in `facts["estimates"]`.
     :param steps: The length of a VAE's training.
     :param seed: For tests only: whoever guesses it can take the noise off.
     :param journal: A private file that keeps the noisy counts, which a repeated call reuses.
@@ -277,7 +277,8 @@ def analyze(
     The answers are (`epsilon`, `delta`)-DP (`thm-analysis`), and that is added to your record of
     runs. The arguments are as in `synthesize`.
 
-    :returns: A generator of the same rows. Its `facts["estimates"]` end with the new answers, and
+    :returns: A generator that is tilted towards the answers too. Its
+        `facts["estimates"]` end with the new answers, and
         its `epsilon_spent` and `delta_spent` include their cost.
 
     >>> table = pd.DataFrame({"smokes": ["no", "no", "no", "yes"] * 2000})

@@ -141,8 +141,8 @@ def test_a_generator_draws_more_rows_with_no_data_and_no_cost(whole, tmp_path, m
     more.write()
     assert [more.summary[k] for k in ("n_rows", "epsilon_spent", "epsilon_added")] == [77, 1, 0]
     content = json.loads((path := tmp_path / "published/generator/generator.json").read_text())
-    path.write_text(json.dumps(content | {"format_version": 3}))
-    with pytest.raises(InputError, match="format version 3"):
+    path.write_text(json.dumps(content | {"format_version": 4}))
+    with pytest.raises(InputError, match="format version 4"):
         Generator.load(path)
 
 

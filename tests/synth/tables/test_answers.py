@@ -1,6 +1,10 @@
+import json
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import special
 
 from dpbook.jobs.synthesize.job import run
 from dpbook.jobs.synthesize.settings import Settings
@@ -10,6 +14,7 @@ from lib.synth import Generator, analyze, synthesize
 from lib.synth.tables.cells import Cells
 from lib.synth.tables.design import Design
 from lib.synth.tables.formula import parse
+from lib.synth.tables.tilt import OVERDRAW, keeping_weights
 
 N = 6000
 ANALYSIS = "pay ~ age + arm; Surv(days, died) ~ arm"
@@ -75,6 +80,28 @@ def test_settings_that_an_analysis_cannot_have_are_refused(table, more):
         synthesize(table, analysis="pay ~ age", seed=0, **more)
 
 
+def test_rows_drawn_later_follow_the_estimates(generator, tmp_path):
+    wanted = [130, 1.5, -5, 0.2]  # unlike both the table and the copy
+    moved = [r | {"estimate": e} for r, e in zip(generator.facts["estimates"], wanted, strict=True)]
+    replace(generator, facts=generator.facts | {"estimates": moved}).save(tmp_path)
+    assert json.loads((tmp_path / "generator.json").read_text())["format_version"] == 3
+    rows = Generator.load(tmp_path).sample(20_000, rng=np.random.default_rng(0)).dropna()
+    treated = rows["arm"] == "treated"
+    x = np.c_[np.ones(len(rows)), rows["age"], treated].astype(float)
+    assert np.linalg.lstsq(x, rows["pay"].astype(float))[0] == pytest.approx(wanted[:3], rel=0.2)
+    totals = rows.groupby(treated)[["died", "days"]].sum().astype(float)
+    assert np.diff(np.log(totals["died"] / totals["days"]))[0] == pytest.approx(0.2, abs=0.07)
+
+
+@pytest.mark.parametrize("shift", [0.5, 3, 1000])
+def test_a_tilt_keeps_its_share_of_rows_although_it_may_not_reach(shift):
+    scores = np.random.default_rng(0).normal(shift, 1, (5000, 1)) * [1, 2, 0]
+    weights = keeping_weights(scores)
+    chance = special.expit(weights[0] + scores @ weights[1:])
+    assert chance.mean() == pytest.approx(1 / OVERDRAW)
+    assert -0.01 < np.average(scores[:, 0], weights=chance) < (0.01 if shift < 1 else shift)
+
+
 def test_quotes_keep_their_signs():
     (formula,) = parse("`a; b` ~ (`c~d` == 'x + y') + e.f>=-1.5", ["a; b", "c~d", "E.f"])
     assert list(map(str, formula.factors)) == ["a; b", "c~d == 'x + y'", "E.f >= -1.5"]
@@ -85,7 +112,7 @@ def test_odd_cells_leave_out_their_own_rows_and_nothing_else(table, generator):
         return {name: Cells.of(frame[name]) for name in frame}
 
     formula = parse("Surv(days, died) ~ log(age) + arm:(pay > 200)")[0]
-    copy = generator.sample(rng=np.random.default_rng(0), text=True)
+    copy = generator.sample(rng=np.random.default_rng(0), text=True, tilted=False)
     design = Design(formula, generator._columns, cells(copy))
     plain = table[:50].astype(str)
     faults = [("age", "0"), ("age", "old"), ("arm", "x"), ("pay", ""), ("days", "-1")]

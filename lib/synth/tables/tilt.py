@@ -1,0 +1,109 @@
+"""Drawing rows on which the named regressions come out near their estimates.
+
+Each drawn row is kept with a chance that depends on its scores, chosen so that the kept rows'
+scores add up to 0 at the estimates. This reads no real row, and so costs no privacy.
+"""
+
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+
+import numpy as np
+import pandas as pd
+from scipy import special
+from scipy.optimize import brentq
+
+from lib.dp.checks import Floats
+from lib.errors import InputError
+from lib.synth.analysis import Unanswerable
+from lib.synth.tables.cells import Cells
+from lib.synth.tables.design import Design, Table
+from lib.synth.tables.formula import parse
+from lib.synth.tables.schema import Schema
+
+OVERDRAW = 8  # rows drawn for each one kept. No row becomes more than this many times as likely
+_POOL_ROWS = 40_000  # drawn at a time
+_RIDGE = 1e-4  # gives a partial tilt where no choice of rows can reach the estimates
+_STEPS = 40
+_SINGULAR = 1e-9
+
+#: For each formula, the estimate of each of its terms.
+Targets = Mapping[str, Mapping[str, float | None]]
+
+
+def _cells(rows: pd.DataFrame) -> Table:
+    return {name: Cells.of(rows[name]) for name in rows}
+
+
+def _scores_at(
+    design: Design, estimates: Mapping[str, float | None], pool: Table
+) -> Callable[[Table], Floats]:
+    """A function that gives each row's score at the `estimates`, or 0 if the row is not usable."""
+    wanted = np.array([estimates.get(term) for term in design.terms], float)
+    if np.isnan(wanted).any():
+        raise Unanswerable("A term has no estimate.")
+    theta = np.linalg.lstsq(np.array(list(design.terms.values())), wanted)[0]
+    if design.family == "hazards":  # the baseline is not reported, so it stays the copy's
+        rows = design.rows(pool)
+        theta[: rows.periods] += np.log(rows.y.sum(0) / rows.fitted(theta)[0].sum(0))
+
+    def scores(table: Table) -> Floats:
+        usable = design.usable(table)
+        found = np.zeros((len(usable), len(theta)))
+        found[usable] = design.rows(table).scores(theta)
+        return found
+
+    return scores
+
+
+def keeping_weights(scores: Floats) -> Floats:
+    """Weights w, intercept first, such that rows kept with chance expit(w · score) average 0."""
+    units = np.sqrt((scores**2).mean(0)) + np.finfo(float).tiny
+    variances, axes = np.linalg.eigh((scores / units).T @ (scores / units) / len(scores))
+    distinct = variances > _SINGULAR  # two formulas may share a score
+    basis = axes[:, distinct] / np.sqrt(variances[distinct]) / units[:, None]
+    x = np.c_[np.ones(len(scores)), scores @ basis]
+    wanted = np.eye(x.shape[1])[0] / OVERDRAW
+    ridge = _RIDGE * (wanted == 0)
+    weights = special.logit(1 / OVERDRAW) * (wanted > 0)
+    for _ in range(_STEPS):  # Newton's method, on a convex function with this gradient
+        chance = special.expit(x @ weights)
+        gradient = chance @ x / len(x) - wanted + ridge * weights
+        hessian = (x.T * chance * (1 - chance)) @ x / len(x) + np.diag(ridge)
+        step = np.linalg.solve(hessian, gradient)
+        weights -= step / max(np.linalg.norm(step), 1)
+    # The steps may have stopped short. This intercept keeps enough rows all the same.
+    logits = x[:, 1:] @ weights[1:]
+    reach = np.abs(logits).max() + OVERDRAW
+    intercept = brentq(lambda a: special.expit(a + logits).mean() - 1 / OVERDRAW, -reach, reach)
+    return np.r_[intercept, basis @ weights[1:]]
+
+
+def draw_tilted(
+    draw: Callable[[int], pd.DataFrame],
+    schema: Schema,
+    targets: Targets,
+    n_rows: int,
+    rng: np.random.Generator,
+) -> pd.DataFrame:
+    """`n_rows` of the rows of text that `draw` gives. A formula that lacks a number has no say."""
+    rows = draw(_POOL_ROWS)
+    pool = _cells(rows)
+    parts = []
+    for text, estimates in targets.items():
+        with suppress(Unanswerable, InputError):  # the copy may lack one of its columns
+            design = Design(parse(text, list(pool))[0], schema, pool)
+            parts.append(_scores_at(design, estimates, pool))
+    if not parts:
+        return draw(n_rows)
+
+    def scores(table: Table) -> Floats:
+        return np.hstack([part(table) for part in parts])
+
+    weights = keeping_weights(scores(pool))
+    kept: list[pd.DataFrame] = []
+    while True:
+        chance = special.expit(weights[0] + scores(_cells(rows)) @ weights[1:])
+        kept.append(rows[rng.random(len(rows)) < chance])
+        if sum(map(len, kept)) >= n_rows:
+            return pd.concat(kept, ignore_index=True)[:n_rows]
+        rows = draw(_POOL_ROWS)
