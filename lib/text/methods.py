@@ -1,7 +1,8 @@
 """The one list of defences. The jobs, their help and reports, and the leaderboard read it.
 
 Each class is a method's record. Its fields are its own settings, and the docstring under a field is
-its line in `dpbook help`. A method that needs torch imports it only when it is used.
+its line in `dpbook help`. A method that needs torch imports it only when it is used. Some can be a
+guard: a small certified model that answers where it is sure, in front of the user's own.
 
 >>> METHODS["mask"].guarantee.theorem, METHODS["worddp"].guarantee
 ('thm-mask', None)
@@ -100,7 +101,7 @@ class Exponential(Smoothing):
     name = "exponential"
     about = "the exponential mechanism on each word, in front of any model"
     guarantee = Guarantee(CLASSES, "thm-tight")
-    remedy = "a smaller epsilon needs fewer"
+    if_too_few_samples = "a smaller epsilon needs fewer samples"
     saved_noise = ExponentialNoise
 
     epsilon: NonNegative = 0.1
@@ -118,7 +119,7 @@ class Mask(Smoothing):
     name = "mask"
     about = "random masking, in front of any model"
     guarantee = Guarantee(ANY_WORD, "thm-mask")
-    remedy = "a larger mask_rate needs fewer"
+    if_too_few_samples = "a larger mask_rate needs fewer samples"
     saved_noise = MaskNoise
 
     # By default two copies in three hide all the swaps, so a certificate needs 5/6 of the votes.
@@ -136,8 +137,8 @@ class Safer(Smoothing):
     name = "safer"
     about = "SAFER's uniform draws of nearby words, in front of any model"
     guarantee = Guarantee(TABLE, "thm-safer")
-    most_swaps = Method.most_swaps
-    remedy = "SAFER needs a table whose linked words have nearly the same neighbours"
+    max_swaps_limit = Method.max_swaps_limit
+    if_too_few_samples = "SAFER needs a table whose linked words have nearly the same neighbours"
     saved_noise = SaferNoise
 
     set_size: Count = 100
@@ -206,8 +207,8 @@ class PublishedWordDP(Sampled):
         "Substitution Attack with Differential Privacy”. Its proof needs a text and its attacked "
         "version to be sampled from one set, and they are not."
     )
-    most_swaps = Smoothing.most_swaps
-    remedy = "a smaller epsilon needs fewer"
+    max_swaps_limit = Smoothing.max_swaps_limit
+    if_too_few_samples = "a smaller epsilon needs fewer samples"
 
     alpha: Alpha = 0.001
     epsilon: NonNegative = 0.4

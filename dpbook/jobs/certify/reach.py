@@ -64,5 +64,5 @@ def _too_few_samples(plan: Plan, method: Sampled) -> list[str]:
     setting = ", ".join(f"{name}={plan.parameters[name]}" for name in others)
     return [
         f"n_samples={method.n_samples} {what} at {method.max_swaps} swaps ({setting}), even if "
-        f"every vote agrees. {enough} can; {method.remedy}."
+        f"every vote agrees. {enough} can; {method.if_too_few_samples}."
     ]

@@ -24,8 +24,9 @@ def _require_whole(
     rows: Iterable[Row], width: int, top: list[Row], source: Source
 ) -> Iterator[Row]:
     """Pass on the rows of a text file, and refuse any that is too long or is part of a row."""
-    alone: dict[int, int] = {}  # the width of each short row that is no half of a row, by number
-    halves: dict[tuple[int, int], int] = {}  # the widths of two that add up, and where they start
+    # Two short rows in succession may be one row, split inside a cell that then counts in both.
+    halves: dict[tuple[int, int], int] = {}  # from their two widths to the number of the first
+    alone: dict[int, int] = {}  # from the number of each other short row to its width
     before = None  # the number of the last row, if it is in `alone`
     first_column = Likeness([cells[0] for _, cells in top if len(cells) >= width][1:])
     unlike = 0  # how many short rows do not start as the whole ones do
@@ -47,6 +48,7 @@ def _require_whole(
             before = number
             unlike += first_column.few_shapes and shape(cells[0].strip()) not in first_column.shapes
         yield number, cells
+    # Short rows pass only if there are several, and most of them start as whole rows do.
     habitual = set(alone.values()) if len(alone) >= max(_HABIT, 2 * unlike) else set()
     doubtful = [number for widths, number in halves.items() if not habitual >= set(widths)]
     if doubtful or (alone and not habitual):

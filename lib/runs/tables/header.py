@@ -7,16 +7,16 @@ from collections.abc import Sequence
 import pandas as pd
 
 from lib.errors import InputError
-from lib.runs.tables.likeness import MISSING, Likeness, is_value, shape
+from lib.runs.tables.likeness import EMAIL_SHAPE, MISSING, NUMBER_SHAPE, Likeness, is_value, shape
 from lib.runs.tables.names import has, listed
 from lib.runs.tables.source import TOP, Row, Source
 from lib.runs.tables.values import column_texts
 
 #: Titles and notes above the header may take up this many rows.
 HEADER_WITHIN = 50
-_PLAIN = 2  # so many words above columns of numbers make a header plain
+_PLAIN = 2  # a row is clearly a header if so many columns of numbers have a word on top
 _LABEL = re.compile(r"(?i)name|\bnom|名|имя|address|street|city|town|title|word|text|\bid\b")
-_ENOUGH = 20  # with fewer rows, it says nothing that no name stands out from its column
+_ENOUGH = 20  # with fewer rows, names that resemble their cells are no evidence of a row
 
 
 def filled(cells: Sequence[str]) -> int:
@@ -56,7 +56,7 @@ def _columns(names: list[str], rows: list[list[str]], named: Sequence[str]) -> d
 
 def _words_over_numbers(columns: dict[str, Likeness]) -> int:
     return sum(
-        column.usual_shape() == "9"
+        column.usual_shape() == NUMBER_SHAPE
         and not (is_value(name) or name in column.values or name.lower() in MISSING)
         for name, column in columns.items()
     )
@@ -69,7 +69,7 @@ def _value_among(columns: dict[str, Likeness]) -> str:
         is_code = "9" in shape(name) and shape(name) == column.usual_shape()
         if name in column.values and not plain:
             return f"{name[:40]!r} is also a value in its column"
-        if shape(name) == "@" or ((is_value(name) or is_code) and not plain):
+        if shape(name) == EMAIL_SHAPE or ((is_value(name) or is_code) and not plain):
             return f"{name[:40]!r} looks like a value"
     return ""
 
@@ -111,7 +111,7 @@ def _stands_out(name: str, column: Likeness) -> bool:
 
 
 def require_header(top: list[Row], place: int, source: Source) -> None:
-    """Refuse a header at `place` that may be a row, unless the user has said that it is none."""
+    """Refuse a header at `place` that may be a row, unless it comes first and `header` is true."""
     number, cells = top[place]
     names = [cell.strip() for cell in cells]
     if source.header and not place:

@@ -15,6 +15,9 @@ _CODES = 10  # a column of at most so many numbers holds codes
 _NUMBER_OR_DATE = re.compile(r"[-−+($€£¥]*[.,]?\d[-+\d.,:/'TZ\s]*([eE][-+]?\d+)?\s?[%€)]?")
 _NAMED_MONTH = re.compile(r"(\d\d?[- ]\w{3,9}[- ]|\w{3,9} \d\d?, )\d{2,4}")
 _EMAIL = re.compile(r"\S+@\S+\.\w+")
+#: The `shape` of a number or a date, and that of an e-mail address.
+NUMBER_SHAPE = "9"
+EMAIL_SHAPE = "@"
 #: How people write that a cell is empty, in lower case.
 MISSING = ("", "na", "n/a", "nan", "null", "none", "unknown", "?", "-", ".")
 
@@ -33,7 +36,7 @@ def shape(text: str) -> str:
     ('Aa Aa', 'A9', '9')
     """
     if is_value(text):
-        return "@" if "@" in text else "9"
+        return EMAIL_SHAPE if "@" in text else NUMBER_SHAPE
     text = regex.sub(r"\p{Lu}+", "A", text[:40])
     return regex.sub(r"\d+", "9", regex.sub(r"[\p{Ll}\p{Lo}\p{M}]+", "a", text))
 

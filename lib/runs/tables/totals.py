@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from lib.errors import InputError
-from lib.runs.tables.likeness import MISSING, Likeness
+from lib.runs.tables.likeness import MISSING, NUMBER_SHAPE, Likeness
 from lib.runs.tables.source import TOP
 from lib.runs.tables.values import column_texts
 
@@ -94,7 +94,7 @@ def require_no_totals(table: pd.DataFrame, name: str) -> None:
         return
     columns = {str(label): column_texts(column) for label, column in table.items()}
     below = {label: Likeness(texts[1 : TOP // 10].to_pylist()) for label, texts in columns.items()}
-    numeric = [label for label in columns if below[label].usual_shape() == "9"]
+    numeric = [label for label in columns if below[label].usual_shape() == NUMBER_SHAPE]
     first = [columns[label][0].as_py() for label in numeric]
     unit = table.index.name
     dashes = {texts[0].as_py().strip() for texts in columns.values()} - {""} == {"-"}

@@ -1,8 +1,10 @@
 """The tuning of `marginals`: how many rounds to run, what to spend on each, and how to fit.
 
 First each column's own counts are measured. Then each round chooses one count table that the model
-gets wrong, measures it, and refits. Nothing here sees a private row, so `thm-marginals` holds for
-any tuning that stays a `Plan`. The constants were tuned on the training rows of five tables.
+gets wrong, measures it, and refits. The model is a mixture, in each component of which the columns
+are independent. A code is one of a column's possible values, and a view of a column merges its
+neighbouring codes. Nothing here sees a private row, only noisy counts, so `thm-marginals` holds
+however it is tuned. The constants were tuned on the training rows of five tables.
 """
 
 import math
@@ -34,16 +36,16 @@ _TARGET_SELECTION_SCALE = 45  # the same in the target's rounds, where the right
 
 # The rounds. More of them measure more tables, each with more noise.
 _ROUNDS_SCALE = 0.145  # times √(columns × rows / noise)
-_SIGNAL_FOR_A_ROUND = 16  # up to one round a column, each this much of rows / noise buys a round
+_SIGNAL_FOR_A_ROUND = 16  # run at least (rows / noise) / this many rounds, up to one a column
 _MAX_ROUNDS, _MAX_ROUNDS_A_COLUMN = 120, 6
 _TARGET_SHARES = 0.3, 0.6  # of the rounds, which offer only tables that hold the target
 
 # The fit. Larger limits give a closer fit and a longer run.
 _INFORMATION_WEIGHT = 0.3  # times rows / noise; larger: the columns are more nearly independent
-_COMPONENTS = 32, 256  # values of z, at least and at most, unless one column needs more
+_COMPONENTS = 32, 256  # of the mixture, at least and at most, unless one column needs more
 _STEPS_A_ROUND, _FINAL_STEPS = 15, 220
 _MAX_FITS = 3
-_MAX_FIT_WORK, _CELLS_A_CODE = 300_000_000, 100  # components × cells, with a code counted as cells
+_MAX_FIT_WORK, _CELLS_A_CODE = 300_000_000, 100  # components × cells; a code costs so many cells
 _MAX_SCORED_CELLS, _CELLS_A_TABLE = 3_000_000, 500  # in one round, likewise with a table's overhead
 
 

@@ -1,7 +1,8 @@
 """Knowing a table again after it is renamed, reordered or mended, or loses rows or columns.
 
-Its fingerprint is a few MinHash sketches. Two sketches agree in about the share of their buckets
-that is the Jaccard overlap of their sets: the common elements over all of them.
+The record of runs needs that, to add up what is spent on the same people. A fingerprint is
+a few MinHash sketches. Two sketches agree in about the share of their buckets that is the
+Jaccard overlap of their sets: the common elements over all of them.
 """
 
 from typing import NamedTuple
@@ -19,7 +20,7 @@ from lib.synth.tables.cells import Cells, NumberFormat, matches
 BUCKETS = 256  # more: a sketch tells a smaller overlap from none
 _LEAST_OVERLAP = 0.05  # well above the 1 in 255 by which two buckets agree by chance
 _LEAST_BUCKETS = 6  # likewise, for a table too small to fill many
-_VARIED = 0.9  # a column's sketch tells tables apart only if other people's overlap it by less
+_VARIED = 0.9  # a column's overlap counts only if unrelated tables would overlap by less
 
 
 class Sketch(NamedTuple):
@@ -59,6 +60,7 @@ def _overlapping(ours: list[Sketch], theirs: list[Sketch]) -> NDArray[np.bool_]:
     used = np.array([np.sum((first > 0) | (second > 0), axis=1) for first in minima(ours)])
     agree = np.array([np.sum((first == second) & (first > 0), axis=1) for first in minima(ours)])
     chance = np.maximum.outer([s.chance for s in ours], [s.chance for s in theirs])
+    # The cube root is a margin: where chance gives an overlap of 0.1, it takes 0.46.
     needed = np.maximum(chance ** (1 / 3), _LEAST_OVERLAP) * used
     return agree >= np.maximum(needed, used.clip(1, _LEAST_BUCKETS))
 
@@ -68,7 +70,7 @@ def _tells_tables_apart(cells: Cells) -> bool:
     if len(cells.texts) < max(len(cells.index), 2) or not matches(cells.texts, r"^\d{1,15}$").all():
         return len(cells.texts) > 1
     numbers = cells.texts.cast(pa.int64()).to_numpy()
-    return bool(np.ptp(numbers) > 20 * len(numbers))
+    return bool(np.ptp(numbers) > 20 * len(numbers))  # too far apart to number the rows
 
 
 def _cell_hashes(cells: Cells) -> NDArray[np.uint64]:
@@ -81,8 +83,8 @@ def _cell_hashes(cells: Cells) -> NDArray[np.uint64]:
 
 
 class Fingerprint(NamedTuple):
-    #: Of the rows' cells alone, of the cells with their columns' names, and of those without each
-    #: column in turn.
+    #: Sketches of the rows: by their values alone, by values with column names, and then by those
+    #: with each column left out in turn.
     rows: list[Sketch]
     columns: list[Sketch]
 

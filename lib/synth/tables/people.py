@@ -21,20 +21,20 @@ _PERSON = (
     "student|pupil|donor|voter|passenger|subscriber|applicant|borrower|beneficiary|paciente|"
     "cliente|patienten|kunden?|患者"
 )
-_HOLDER = (
+_ID_PREFIX = (
     f"{_PERSON}|pat|pt|pers|subj|cust|emp|member|staff|worker|child|guest|driver|visitor|account|"
     "acct|card|household|hh|nhs|hospital(?= ?n)|medical record|social security|insurance|personal"
 )
 _KEY = "id|identifier|uuid|guid|key|no|nr|nbr|num|number|nummer|numero|code|ref|hash"
-_SURELY = re.compile(rf"(.* )?({_HOLDER}) ?id")
+_SURELY = re.compile(rf"(.* )?({_ID_PREFIX}) ?id")
 _LIKELY = re.compile(
-    rf"(.* )?(({_HOLDER}) ?({_KEY})|({_KEY}) ?({_PERSON})|[pru]id|pidp|usubjid|eid|mrn|ssn|seqn)"
-    rf"|(({_HOLDER}|home|work|cell|contact) )?"
+    rf"(.* )?(({_ID_PREFIX}) ?({_KEY})|({_KEY}) ?({_PERSON})|[pru]id|pidp|usubjid|eid|mrn|ssn|seqn)"
+    rf"|(({_ID_PREFIX}|home|work|cell|contact) )?"
     rf"(user ?name|login|e ?mail( address)?|(tele)?phone|mobile|passport|iban)( ?({_KEY}))?"
     r"|id|uuid|cpf|dni|bsn"
 )
 _MAYBE = re.compile(rf"(.* )?(id|uuid|guid|(study|case|record|policy) ?({_KEY}))( .*)?")
-_NAME = re.compile(rf"(({_HOLDER}) ?)?(full|first|last|given|family|sur|fore|middle)? ?name")
+_NAME = re.compile(rf"(({_ID_PREFIX}) ?)?(full|first|last|given|family|sur|fore|middle)? ?name")
 _MAYBE_NAME = re.compile(r"name\b|\b(nom|nombre|author)\b")
 _THING = re.compile(
     r"zip|post|plz|fips|tract|soa|area|region|city|town|county|site|location|store|shop|branch|"
@@ -81,17 +81,21 @@ def _ties(keys: NDArray, other: Cells) -> bool:
     order = order[keys[order] >= 0]
     same_key = np.diff(keys[order]) == 0
     agree = np.diff(other.index[order]) == 0
-    return bool(same_key.sum() >= _FEW and agree[same_key].mean() > 0.9 > 3 * _chance(other))
+    if same_key.sum() < _FEW:
+        return False
+    return bool(agree[same_key].mean() > 0.9 and _chance(other) < 0.3)
 
 
 def _chance(cells: Cells) -> float:
+    """That two rows drawn at random have the same cell."""
     return float(np.sum((np.bincount(cells.index) / len(cells.index)) ** 2))
 
 
 def _has_a_trait(cells: Cells, keys: NDArray, others: list[Cells]) -> bool:
     """Whether each key has a trait of its own, such as an age, that the key does not explain."""
     order = np.argsort(pc.rank(pc.utf8_lpad(cells.texts, 20)).to_numpy()[cells.index])
-    # An amount ties its bands and its multiples too, but those change slowly as it grows.
+    # An income also determines its band. But with the rows sorted by income the band rarely
+    # changes, whereas with the rows sorted by an identifier a person's age jumps about.
     return any(
         _ties(keys, other) and np.count_nonzero(np.diff(other.index[order])) > 3 * len(other.texts)
         for other in others
@@ -99,7 +103,10 @@ def _has_a_trait(cells: Cells, keys: NDArray, others: list[Cells]) -> bool:
 
 
 def _one_stands_out(cells: Cells, keys: NDArray) -> bool:
-    """Whether most rows have a long code of their own, and one that is not round is in many."""
+    """Whether most rows have a long code of their own, yet one code is in many rows.
+
+    A placeholder or a round amount, which ends in 000 or 999, does not count.
+    """
     counts = np.bincount(keys[keys >= 0])
     commonest = cells.texts[int(counts.argmax())].as_py()
     is_code = re.fullmatch(r"\w{6,}", commonest) and not re.search(r"000$|999$|^\D+$", commonest)

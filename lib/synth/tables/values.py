@@ -1,5 +1,9 @@
 """The search for categories, codes and point masses, in rounds (`thm-thresholding`).
 
+A text is listed if its noisy weight passes a threshold. Each row has `UNIT` of weight to share
+among its cells. A candidate is a text that anyone could guess, such as `yes`. Its threshold is
+lower, and set so that noise rarely lifts a false one over it (see `allowance.py`).
+
 The first round finds the commonest values. Each later one counts only the cells that are left, and
 so sees rarer ones. What is chosen here follows from earlier answers, and bears only on quality.
 """
@@ -29,15 +33,15 @@ from lib.synth.tables.tallies import (
 )
 
 SMALL = 20  # the whole numbers from 0 to this are public candidates
-# A quantity is searched further only if so many of its rows are explained, after each round. The
-# rounds get equal parts of the budget. More: the common values are out of the way sooner, but each
-# round has less of delta and of the allowance for false discoveries.
+# After each round, a column of numbers is searched further only if the values found so far cover
+# more than this share of its rows. The rounds get equal parts of the budget. With more rounds the
+# common values are out of the way sooner, but each round has higher thresholds.
 _EXPLAINED = (0.1, 0.1, 0.6, 0.97, 1)
 ROUNDS = len(_EXPLAINED)
-RECOUNT = 0.25  # of that budget, on top, to count a flag again. Larger: rarer flags stay
-RECOUNT_SIGMAS = 1.5  # at which a flag is counted again. Lower: that is paid for more often
+RECOUNT = 0.25  # of that budget, on top, to recount the rarer value of a two-valued column
+RECOUNT_SIGMAS = 1.5  # the count at which it is recounted. Lower: that is paid for more often
 EMPHASIS = 4  # the target counts as this many columns
-# About how many values that only one person has a run may publish, on average. Smaller: in a
+# About how many values of only one person a run may publish, candidates apart. Smaller: in a
 # table of millions, a category needs more rows.
 EXPOSURE = 0.0009
 _ROWS_A_SKIP = 5000  # see `_skip`. Smaller: a large table is faster, and a category needs more rows
@@ -200,8 +204,10 @@ def search(
         if not asked:
             break
     # A column with one value is useless. So if its second seems to be there, count that again.
-    seconds = {k: n for k, n in _flat(odds).items() if n == _LIKELY and len(shares[k[0]]) == 1}
-    thresholds = _thresholds(seconds, part=0.5)
+    second_values = {
+        key: odd for key, odd in _flat(odds).items() if odd == _LIKELY and len(shares[key[0]]) == 1
+    }
+    thresholds = _thresholds(second_values, part=0.5)
     faint = {
         k: found[k]
         for k in thresholds
@@ -221,6 +227,7 @@ def worth_listing(column: Column, shares: Mapping[str, float]) -> list[str]:
     numbers = column.quantity(pa.array(texts, pa.string()))
     points, first = np.unique(numbers, return_index=True, equal_nan=False)
     points = points[~np.isnan(points)]
+    # Values that lie far apart are codes, and not measurements.
     scattered = len(points) > MAX_BINS and np.ptp(points) > 4 * len(points) * column.step
     discrete = sum(shares.values()) > _DISCRETE_SHARE and (len(points) <= MAX_BINS or scattered)
     low, high = column.limits

@@ -1,7 +1,8 @@
 """A linear model on tokens and their common neighbours, and its bound under swaps.
 
 A token is a word or a punctuation mark. As in `thm-bow-bound`, g is all that a token adds to the
-logits, and b is the part of g that it adds for one neighbour.
+logits, and b is the part of g that it adds for one neighbour. A neighbour is known only by its
+kind: each common token is a kind of its own, and all other tokens are one more kind.
 """
 
 from collections import Counter
@@ -48,12 +49,12 @@ def lead_bound(
     swaps that have only the share `size` of their effect.
     """
     x, i, v = swaps  # each swap puts a token v at a place i of the texts x
-    logits, g_of_x, counts = network.read(x)
+    logits, g_of_x, counts = network.read(x)  # `counts` says whether each place is read
 
     def lead(logits: Tensor, place: Tensor) -> Tensor:
         return logits.gather(1, y[place // x.shape[1], None]) - logits
 
-    # First v takes the place of x_i as a first argument, then as a second.
+    # A swap changes the token's own term g, and then the terms b that its neighbours have for it.
     fall = lead(g_of_x.index_select(0, i) - network.g(x, i, v), i) * counts[i, None]
     new_kind = (network.kind(x.take(i)) != network.kind(v)).nonzero()[:, 0]
     if len(new_kind):
@@ -83,6 +84,7 @@ def _as_neighbour(
         last = torch.searchsorted(places, neighbour, right=True)
         tries = (last - first + 1) * exists
         swap = torch.repeat_interleave(tries)
+        # For each swap, `at` counts from `first` up to `last`, which stands for the own token.
         at = torch.arange(len(swap), device=x.device) + (last + 1 - tries.cumsum(0))[swap]
         substitute = substitutes[at.clamp(max=len(places) - 1)]
         w = torch.where(at < last[swap], substitute, x.take(neighbour[swap]))

@@ -121,7 +121,7 @@ class Method(Settings):
     #: Of a rule that claims radii and is known to fail: why it fails.
     refuted: ClassVar[str] = ""
     #: The limit on `max_swaps`. No usable text has more words than this.
-    most_swaps: ClassVar[int] = 100_000
+    max_swaps_limit: ClassVar[int] = 100_000
     #: The kind of model that it trains unless told otherwise.
     usual_kind: ClassVar[str] = "lstm"
     #: The only kinds that it can work with, if it must see inside the model.
@@ -138,8 +138,8 @@ class Method(Settings):
     @field_validator("max_swaps")
     @classmethod
     def _within_limit(cls, max_swaps: int) -> int:
-        if max_swaps > cls.most_swaps:
-            raise ValueError(f"the limit is {cls.most_swaps:,}")
+        if max_swaps > cls.max_swaps_limit:
+            raise ValueError(f"the limit is {cls.max_swaps_limit:,}")
         return max_swaps
 
     @classmethod
@@ -235,7 +235,7 @@ class Sampled(Method):
     """A method whose answers rest on random draws."""
 
     #: Ends the warning that `n_samples` is too few to certify.
-    remedy: ClassVar[str] = "more noise needs fewer"
+    if_too_few_samples: ClassVar[str] = "more noise needs fewer samples"
 
     n_samples: Annotated[Count, Field(le=MANY)] = 1000
     """noisy copies of each text"""
@@ -248,7 +248,7 @@ class Sampled(Method):
 class Smoothing(Sampled):
     """A noise in the smoothing engine (`thm-certify`). A subclass need only give its `noise`."""
 
-    most_swaps = 1000  # a trade-off function costs more as the radius grows
+    max_swaps_limit = 1000  # a trade-off function costs more as the radius grows
 
     early_stop: bool = True
     """stop drawing once the votes suffice"""
