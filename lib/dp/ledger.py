@@ -101,7 +101,8 @@ class Ledger:
         """Charge a step that costs (`rho`, `delta`) (`def-step-cost`), or raise and charge nothing.
 
         The cost must hold at every order, as (`rho`, 0) does for a `rho`-zCDP step. Call this
-        before the step runs.
+        before the step runs. The rounds of a pooled search are covered together
+        (`thm-thresholding`).
         """
         rho = number("rho", rho, "[0, inf)")
         delta = number("delta", delta, "[0, 1)")
