@@ -30,6 +30,7 @@ _MOST_MATRIX_NOISE = 2.0  # with more, there is no answer
 _MOST_STRETCH = 16  # the most weight that a row of the copy gets in shaping the clipping
 _MOST_CLIPPED = 0.02  # a share of the rows
 _LEAST_KEPT = 0.7  # the share of a term's variance that clipping must leave, in the copy
+_MOST_FLATTENING = 2  # the most by which the variance at the estimate may exceed the one measured
 _FALSE_ALARM = 1e-6  # for steps that have settled, and an exact Hessian
 _SINGULAR = 1e-9
 
@@ -238,7 +239,13 @@ class Newton:
 
         kept = clipped(self.copy_scores @ self.shrink, self.radius) @ self.expand
         before, after = ((scores @ influence.T).var(0) for scores in (self.copy_scores, kept))
-        return terms @ self.theta, np.where(after >= _LEAST_KEPT * before, errors, np.nan)
+        # If a term all but rules an outcome out, its coefficient runs off to where the likelihood
+        # is flat. There the same noise in the scores means a far larger error.
+        hessian = self.basis.T @ self.copy.hessian(self.theta) @ self.basis
+        at_the_end = influence @ np.linalg.inv(hessian) @ self.expand
+        is_flat = (at_the_end**2).sum(1) * noise**2 / _LATE_STEPS > _MOST_FLATTENING * errors**2
+        carried = (after >= _LEAST_KEPT * before) & ~is_flat
+        return terms @ self.theta, np.where(carried, errors, np.nan)
 
     def _require_few_clipped(self) -> None:
         def is_clipped(rows: Rows) -> Floats:

@@ -48,6 +48,9 @@ class Design:
         if not self._binary and (formula.time or self._words(formula.outcome)):
             raise Unanswerable(f"{formula.outcome} has over two values. Compare it with one.")
         self.family: Family = "logistic" if self._binary and formula.terms else "linear"
+        #: Whether the outcome is an event or none. A number's mean counts its rare values too.
+        self._is_event = self._binary and bool(formula.terms or self._words(formula.outcome))
+        self._check_products()
 
         if sum(math.prod(len(self._levels(f)) for f in term) for term in formula.terms) > MAX_TERMS:
             raise Unanswerable(f"With its categories, the model has over {MAX_TERMS} terms.")
@@ -77,6 +80,15 @@ class Design:
             raise Unanswerable(f"{factor.column} is a date. Give a column of numbers instead.")
         elif factor == self.formula.time and self._words(factor):
             raise Unanswerable(f"{factor.column} holds words, and not times.")
+
+    def _check_products(self) -> None:
+        """`x:g` is each category's slope less the first one's, which the model must then have."""
+        listed = {frozenset(term) for term in self.formula.terms}
+        for term in self.formula.terms:
+            for factor in filter(self._words, term):
+                rest = [other for other in term if other != factor]
+                if rest and frozenset(rest) not in listed:
+                    raise Unanswerable(f"Add the term {':'.join(map(str, rest))} to the formula.")
 
     def _words(self, factor: Factor) -> list[str]:
         """Its categories in order, or none if it is a number."""
@@ -116,7 +128,7 @@ class Design:
         tests = []
         for factor, seen in self._seen.items():
             values = self._values(factor, table)
-            listed = self._words(factor) or (factor == self.formula.outcome and self._binary)
+            listed = self._words(factor) or (factor == self.formula.outcome and self._is_event)
             tests.append(np.isin(values, seen) if listed else np.isfinite(values))
             if factor == self.formula.time:
                 tests.append(values >= 0)
@@ -134,7 +146,7 @@ class Design:
             for j, slope in enumerate(self._slopes):
                 for factor, level in slope:
                     x[:, j] *= values[factor] if level is None else values[factor] == level
-        if self._binary and (self.family != "linear" or self.formula.time or self._words(outcome)):
+        if self._is_event:
             y = (y == self._seen[outcome][1]).astype(float)
         return x[usable], y[usable], time[usable]
 
@@ -176,7 +188,7 @@ class Design:
     def scale(self) -> str:
         """What the coefficients add up to."""
         outcome = self.formula.outcome
-        if not self._binary or (self.family == "linear" and not self._words(outcome)):
+        if not self._is_event:
             return f"mean of {outcome}"
         event = f"{outcome} = {self._label(outcome, self._seen[outcome][1])}"
         kind = {"linear": "share", "logistic": "log odds", "hazards": "log hazard"}[self.family]

@@ -53,6 +53,7 @@ Facts = TypedDict(
         "least_count": int,  # about how many rows a category needed, to be found
         "noise": float,  # about how many rows of noise each count got
         "estimates": list[Estimate],
+        "asking": NotRequired[int],  # a random number that tells one later question from another
     },
 )
 #: What a generator of an earlier release lacks.

@@ -137,6 +137,7 @@ def answer_later(
     found = estimates(generator, table.rename(columns=str), settings.analysis, curator)
     facts = generator.facts.copy()
     facts["estimates"] = facts["estimates"] + found
+    facts["asking"] = int(curator.rng.integers(2**53))
     facts["ledger"] = facts["ledger"] + [(what, rho, delta) for what, rho, delta in ledger.entries]
     facts["epsilon_spent"] = (facts["epsilon_spent"] or 0) + settings.epsilon
     facts["delta_spent"] = (facts["delta_spent"] or 0) + settings.delta

@@ -42,9 +42,8 @@ class Total(NamedTuple):
 
 
 def _key(generator: Generator) -> str:
-    """Two askings of one question have the same ledger, and differ only in their answers."""
-    answers = [generator.facts["estimates"]] if generator.facts["estimates"] else []
-    return digest(generator.facts["ledger"], arrays(generator), *answers)
+    """Two askings of one question may have the same ledger and answers, and still count twice."""
+    return digest(generator.facts["ledger"], arrays(generator), generator.facts.get("asking"))
 
 
 def _read(path: Path) -> Spending:

@@ -14,6 +14,7 @@ from lib.synth import Generator, analyze, synthesize
 from lib.synth.tables.cells import Cells
 from lib.synth.tables.design import Design
 from lib.synth.tables.formula import parse
+from lib.synth.tables.schema import read_schema
 from lib.synth.tables.tilt import OVERDRAW, keeping_weights
 
 N = 6000
@@ -169,3 +170,31 @@ def test_the_job_releases_estimates_and_counts_each_question_once(
     assert np.allclose(written[["estimate", "low", "high"]], stored[["estimate", "low", "high"]])
     with pytest.raises(InputError, match="Give data"):
         Settings(**later)
+
+
+def test_a_question_that_gets_only_notes_is_counted_each_time(table, generator, tmp_path):
+    table.to_csv(path := tmp_path / "t.csv", index=False)
+    for runs in (2, 3):
+        with pytest.warns(UserWarning, match=f"in {runs} runs"):
+            asked = analyze(generator, path, "died ~ age + arm + pay + days", epsilon=0.002)
+        assert asked.facts["estimates"][-1]["estimate"] is None
+
+
+def test_a_product_with_categories_needs_its_other_part(table, generator):
+    asked = analyze(generator, table, "pay ~ arm + age:arm", epsilon=1, seed=0)
+    assert asked.facts["estimates"][-1]["note"] == "Add the term age to the formula."
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_term_that_rules_the_outcome_out_gets_no_tight_interval(seed):
+    rng = np.random.default_rng(seed)
+    a = rng.random(N) < 0.3
+    table = pd.DataFrame({"a": 1 * a, "y": 1 * (~a & (rng.random(N) < 0.4))})
+    slope = synthesize(table, analysis="y ~ a", seed=seed).facts["estimates"][-1]
+    assert slope["estimate"] is None or slope["high"] - slope["low"] > abs(slope["estimate"])
+
+
+def test_a_mean_counts_the_values_that_the_copy_lacks():
+    schema = read_schema({"columns": {"v": {"kind": "integer", "values": [0, 1], "format": "0"}}})
+    copy, real = ({"v": Cells.of(pd.Series(cells))} for cells in ([0, 1] * 99, [0, 1, 7]))
+    assert Design(parse("v ~ 1")[0], schema, copy).rows(real).y.ravel().tolist() == [0, 1, 7]
