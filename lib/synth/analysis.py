@@ -29,6 +29,8 @@ _MATRIX_NOISE = 0.4  # a matrix is clipped no harder than brings its noise down 
 _MOST_MATRIX_NOISE = 2.0  # with more, there is no answer
 _MOST_STRETCH = 16  # the most weight that a row of the copy gets in shaping the clipping
 _MOST_CLIPPED = 0.02  # a share of the rows
+_MOST_KURTOSIS = 18  # of the copy's residuals. A normal law has 3
+_MOST_JUMP = 5  # a quantile beside such a jump, as in a column of mostly zeros, gives no scale
 _LEAST_KEPT = 0.7  # the share of a term's variance that clipping must leave, in the copy
 _FALSE_ALARM = 1e-6  # for steps that have settled, and an exact Hessian
 _SINGULAR = 1e-9
@@ -189,9 +191,10 @@ class Newton:
         """Compare the residuals with the copy's, as far out in their tail as noise allows."""
         n = self.real.n
         tail = min(8 / math.sqrt(2 * _SCALE * self.rho), n / 2)  # 8 times the choice's noise
-        in_copy = float(np.quantile(self.copy_residuals, 1 - tail / n))
+        levels = 1 - tail / n * np.array([1.5, 1, 0.5])
+        lower, in_copy, higher = np.quantile(self.copy_residuals, levels)
         factors = self.scale / self.copy_scale * 2 ** np.arange(-6, 6, 0.25)
-        if in_copy > 0:
+        if higher < _MOST_JUMP * lower:
             found = self.real.residual_size(self.theta, in_copy * factors, round(n - tail))
             self.scale = self.copy_scale * found / in_copy
 
@@ -207,8 +210,14 @@ class Newton:
     def approach(self) -> None:
         """The early steps, which bring `theta` near the answer and `basis` near the Hessian's."""
         measured_scale = self.copy.family == "linear" and len(np.unique(self.copy.y)) > 2
+        if measured_scale and ((self.copy_residuals / self.scale) ** 4).mean() > _MOST_KURTOSIS:
+            raise Unanswerable(
+                "The outcome is so skewed that a few extreme rows would decide the answer. Take "
+                "its log1p, or compare it with a constant."
+            )
         for number, share in enumerate(_EARLY_STEPS):
-            self.measure_curvature()
+            if self.size > 1:  # the Hessian of a mean is exactly 1
+                self.measure_curvature()
             self.step(share)
             if measured_scale and number % 2 == 0:
                 self.measure_scale()

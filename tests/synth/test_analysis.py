@@ -110,3 +110,24 @@ def test_steps_that_cannot_arrive_get_no_number():
     real.y[:] += 1e9
     with pytest.raises(Unanswerable, match="did not settle"):
         corrected(real, draw("linear", 2000, rng), 0)
+
+
+def test_a_very_skewed_outcome_gets_no_number():
+    rows = draw("linear", 5000, np.random.default_rng(0))
+    rows.y[:] = np.exp(rows.y)
+    with pytest.raises(Unanswerable, match="so skewed"):
+        corrected(rows, rows, 0)
+
+
+def test_an_outcome_of_mostly_zeros_keeps_its_scale():
+    rng = np.random.default_rng(0)
+
+    def zeros(n, share):
+        y = (rng.random((n, 1)) < share) * rng.normal(10, 1, (n, 1))
+        return Rows("linear", np.empty((n, 0)), y, np.ones((n, 1)))
+
+    for seed in range(10):  # the wanted quantile is above the jump in the copy, and below it here
+        curator = Curator(Ledger(epsilon=1, delta=1e-6), seed=seed)
+        real, copy = zeros(5000, 0.06), zeros(5000, 0.08)
+        mean, error = correct(real, copy, np.eye(1), curator, rho=curator.ledger.rho, name="it")
+        assert abs(mean[0] - 0.6) < 3 * error[0] < 0.5
