@@ -31,6 +31,7 @@ _MOST_STRETCH = 16  # the most weight that a row of the copy gets in shaping the
 _MOST_CLIPPED = 0.02  # a share of the rows
 _MOST_KURTOSIS = 18  # of the copy's residuals. A normal law has 3
 _MOST_JUMP = 5  # a quantile beside such a jump, as in a column of mostly zeros, gives no scale
+_MOST_PREDICTOR = 10  # a spread of log odds beyond which the estimate may well be infinite
 _LEAST_KEPT = 0.7  # the share of a term's variance that clipping must leave, in the copy
 _FALSE_ALARM = 1e-6  # for steps that have settled, and an exact Hessian
 _SINGULAR = 1e-9
@@ -237,6 +238,9 @@ class Newton:
                 "outcome almost perfectly. Ask for fewer terms."
             )
         self.theta = np.mean(ends, 0)
+        predictor = self.copy.x @ self.theta[self.copy.periods :]
+        if self.copy.family != "linear" and predictor.std() > _MOST_PREDICTOR:
+            raise Unanswerable("The terms predict the outcome almost perfectly. Leave one out.")
         self._require_few_clipped()
 
         influence = self.scale * terms @ self.basis

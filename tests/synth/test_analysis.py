@@ -131,3 +131,10 @@ def test_an_outcome_of_mostly_zeros_keeps_its_scale():
         real, copy = zeros(5000, 0.06), zeros(5000, 0.08)
         mean, error = correct(real, copy, np.eye(1), curator, rho=curator.ledger.rho, name="it")
         assert abs(mean[0] - 0.6) < 3 * error[0] < 0.5
+
+
+def test_a_term_that_decides_the_outcome_gets_no_number():
+    rng = np.random.default_rng(0)
+    real, copy = (draw("logistic", 5000, rng, slopes=np.array([k, 0])) for k in (1e9, 20))
+    with pytest.raises(Unanswerable, match="almost perfectly"):
+        corrected(real, copy, 0)
