@@ -112,7 +112,7 @@ def test_odd_cells_leave_out_their_own_rows_and_nothing_else(table, generator):
     def cells(frame):
         return {name: Cells.of(frame[name]) for name in frame}
 
-    formula = parse("Surv(days, died) ~ log(age) + arm:(pay > 200)")[0]
+    formula = parse("Surv(days, died) ~ log(age) + (pay > 200) + arm:(pay > 200)")[0]
     copy = generator.sample(rng=np.random.default_rng(0), text=True, tilted=False)
     design = Design(formula, generator._columns, cells(copy))
     plain = table[:50].astype(str)
