@@ -157,3 +157,8 @@ def test_the_smallest_lead_scores_just_above_the_surest_deferred_answer():
     with np.errstate(all="raise"):
         two, one, tie, cycle = guard(["a a", "a", "", "p q r"])[:, 0]
     assert tie + 0.001 > two > one > tie == cycle
+
+
+def test_a_guarded_model_may_answer_with_labels():
+    guard = Guard(VOTES, lambda texts: ["neg"] * len(texts), threshold=5)
+    assert guard(["yes", "yes " * 9]).argmax(axis=1).tolist() == [0, 1]

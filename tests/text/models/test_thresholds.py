@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.stats import binomtest
 
@@ -88,3 +89,11 @@ def test_bad_input_is_refused():
         guard_curve(VOTES, ["yes"], [0, 1], [0], max_swaps=1)
     with pytest.raises(InputError, match="max_accuracy_loss"):
         choose_threshold(guard_curve(VOTES, ["yes"], [0], [0], max_swaps=1), max_accuracy_loss=2)
+
+
+def test_the_limit_may_be_met_exactly_and_lie_at_either_end():
+    curve = pd.DataFrame({"threshold": [0.0, 1.0, 2.0], "loss_bound": [0.5, 0.25, 0.0]})
+    assert [choose_threshold(curve, max_accuracy_loss=limit) for limit in (0, 0.25, 1)] == [2, 1, 0]
+    assert fewest_validation_rows(1) == 1
+    with pytest.raises(InputError, match="over 0"):
+        fewest_validation_rows(0)
