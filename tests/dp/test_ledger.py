@@ -152,3 +152,9 @@ def test_after_dpsgd_only_the_order_of_the_ledger_counts():
     exact = PLDAccountant(value_discretization_interval=1e-3).compose(step, 300)
     assert exact.get_epsilon(1e-10) <= foreseen
     assert ledger.epsilon_at(1e-5) <= 1 < every_order < foreseen
+
+
+def test_what_is_reserved_is_not_offered():
+    ledger = Ledger(epsilon=1, delta=1e-6)
+    ledger.reserved = ledger.rho / 4
+    assert ledger.rho_left == pytest.approx(0.75 * ledger.rho)
