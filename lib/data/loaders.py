@@ -1,10 +1,8 @@
-"""One loader for each data set."""
+"""One loader for each set of texts, table or set of images."""
 
-import csv
 import gzip
 import hashlib
 import io
-import json
 import zipfile
 from functools import cache
 from importlib import metadata
@@ -13,7 +11,14 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from lib.data.sources import BANK_CHECKSUM, EMBEDDED, data_folder, paper_file
+from lib.data.sources import (
+    BANK_CHECKSUM,
+    EMBEDDED,
+    data_folder,
+    is_quick,
+    paper_file,
+    require_paper,
+)
 from lib.errors import InputError
 
 _ADULT_COLUMNS = [
@@ -21,17 +26,6 @@ _ADULT_COLUMNS = [
     *["relationship", "race", "sex", "capital-gain", "capital-loss", "hours-per-week"],
     *["native-country", "income"],
 ]
-
-
-def _is_quick(profile: str) -> bool:
-    if profile not in ("quick", "paper"):
-        raise InputError(f"profile is 'quick' or 'paper', not {profile!r}.")
-    return profile == "quick"
-
-
-def _require_paper(profile: str, what: str) -> None:
-    if _is_quick(profile):
-        raise InputError(f"{what} is not embedded in the package: set profile to 'paper'.")
 
 
 def _split(rows: pd.DataFrame, n_test: int) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -60,7 +54,7 @@ def load_imdb(profile: str = "quick") -> tuple[pd.DataFrame, pd.DataFrame]:
     `paper` is the official split, in the files' order. `quick` is the distinct training reviews
     of at most 150 words, 1,500 of them held out for testing.
     """
-    if _is_quick(profile):
+    if is_quick(profile):
         train, test = _split(_short_reviews(), n_test=1500)
     else:
         train, test = (pd.read_parquet(paper_file(f"imdb/{s}.parquet")) for s in ("train", "test"))
@@ -74,34 +68,9 @@ def load_ag_news(profile: str = "paper") -> tuple[pd.DataFrame, pd.DataFrame]:
 
     The labels stand for world, sports, business, and science and technology.
     """
-    _require_paper(profile, "AG News")
+    require_paper(profile, "AG News")
     train, test = (pd.read_parquet(paper_file(f"ag_news/{s}.parquet")) for s in ("train", "test"))
     return train.astype({"label": str}), test.astype({"label": str})
-
-
-@cache
-def load_glove(profile: str = "quick") -> tuple[list[str], NDArray[np.float32]]:
-    """Words, commonest first, and their 100-dimensional GloVe vectors (Pennington et al., 2014).
-
-    The embedded vectors are rounded to 8 bits. `paper` reads the first 100,000 words.
-    """
-    if _is_quick(profile):
-        with np.load(EMBEDDED / "glove.npz") as file:
-            return file["words"].tolist(), file["steps"] * file["scale"][:, None]
-    options: dict[str, object] = {"sep": " ", "header": None, "index_col": 0, "nrows": 100_000}
-    options |= {"quoting": csv.QUOTE_NONE, "na_filter": False, "dtype": {0: str}}
-    if (extracted := data_folder() / "glove/glove.6B.100d.txt.gz").exists():
-        table = pd.read_csv(extracted, **options)
-    else:
-        with zipfile.ZipFile(paper_file("glove/glove.6B.zip")) as archive:
-            table = pd.read_csv(archive.open("glove.6B.100d.txt"), **options)
-    return table.index.tolist(), table.to_numpy(np.float32)
-
-
-def load_counterfitted(profile: str = "paper") -> dict[str, list[str]]:
-    """The synonym table of Jia et al. (2019): up to 8 counter-fitted neighbours a word."""
-    _require_paper(profile, "The counter-fitted table")
-    return json.loads(paper_file("synonyms/counterfitted_neighbors.json").read_bytes())
 
 
 def idx_array(content: bytes) -> NDArray[np.uint8]:
@@ -128,7 +97,7 @@ def load_mnist(profile: str = "quick") -> tuple[NDArray[np.uint8], NDArray[np.ui
 
     `paper` is the 60,000 training digits, then the 10,000 test digits. `quick` is its first 12,000.
     """
-    if _is_quick(profile):
+    if is_quick(profile):
         with np.load(EMBEDDED / "mnist.npz") as file:
             return np.unpackbits(file["bits"], axis=1), file["labels"]
     images, labels = load_grey_images("mnist")
@@ -140,7 +109,7 @@ def load_adult(profile: str = "quick") -> tuple[pd.DataFrame, pd.DataFrame]:
 
     `paper` is the official split. `quick` is the official training rows, 8,000 of them held out.
     """
-    if _is_quick(profile):
+    if is_quick(profile):
         return _split(pd.read_csv(EMBEDDED / "adult.csv.gz"), n_test=8000)
 
     def read(part: str) -> pd.DataFrame:
@@ -157,7 +126,7 @@ def load_bank(profile: str = "paper") -> tuple[pd.DataFrame, pd.DataFrame]:
 
     It is the published sample of 4,119 calls, 1,000 of them held out for testing.
     """
-    _require_paper(profile, "The bank marketing table")
+    require_paper(profile, "The bank marketing table")
     if (extracted := data_folder() / "bank/bank-additional.csv").exists():
         content = extracted.read_bytes()
     else:

@@ -99,3 +99,14 @@ def paper_file(name: str) -> Path:
                 "Put the file there, or set DPBOOK_DATA to a folder that has it."
             ) from None
     return path
+
+
+def is_quick(profile: str) -> bool:
+    if profile not in ("quick", "paper"):
+        raise InputError(f"profile is 'quick' or 'paper', not {profile!r}.")
+    return profile == "quick"
+
+
+def require_paper(profile: str, what: str) -> None:
+    if is_quick(profile):
+        raise InputError(f"{what} is not embedded in the package: set profile to 'paper'.")

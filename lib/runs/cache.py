@@ -13,11 +13,14 @@ from collections.abc import Callable
 from functools import cache, partial
 from itertools import groupby
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
-import pandas as pd
 from filelock import FileLock
 from platformdirs import user_cache_path
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 #: The folder that holds the packages `lib` and `dpbook`.
 _ROOT = Path(__file__).parents[2]
@@ -27,7 +30,7 @@ _THIS_PROCESS = uuid.uuid4().hex
 
 def _plain(value: object) -> object:
     """What stands for `value` in JSON."""
-    if isinstance(value, pd.DataFrame):
+    if hasattr(value, "to_csv"):  # a frame; importing pandas would slow `dpbook help`
         return value.to_csv(index=False)
     if isinstance(value, np.ndarray):
         if value.dtype == object:
@@ -101,11 +104,13 @@ def cached_folder(name: str, key: object, build: Callable[[Path], object]) -> Pa
     return folder
 
 
-def cached_frame(name: str, key: object, compute: Callable[[], pd.DataFrame]) -> pd.DataFrame:
+def cached_frame(name: str, key: object, compute: Callable[[], "pd.DataFrame"]) -> "pd.DataFrame":
     """The frame that `compute` gave for this `key`. Cache each step and a killed sweep resumes."""
 
     def build(folder: Path) -> None:
         compute().to_parquet(folder / "frame.parquet")
 
     folder = cached_folder(name, [key, source_hash(compute)], build)
+    import pandas as pd
+
     return pd.read_parquet(folder / "frame.parquet")
