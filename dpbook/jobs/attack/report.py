@@ -12,7 +12,7 @@ from dpbook.jobs.attack.settings import ATTACKS, Settings
 from dpbook.jobs.attack.summary import AttackSummary
 from dpbook.jobs.text import findings
 from dpbook.jobs.text.defences import NewGuard, SavedGuard
-from dpbook.jobs.text.pipeline import Plan
+from dpbook.jobs.text.pipeline import RunPlan
 from dpbook.report import Level, Plot, Report, Verdict, counted
 from lib.text.methods import NoDefence
 from lib.text.models.method import Sampled
@@ -23,7 +23,7 @@ TEXTS_SHOWN = 2000
 CONTEXT = 60
 
 
-def _headline(settings: Settings, plan: Plan, summary: AttackSummary) -> str:
+def _headline(settings: Settings, plan: RunPlan, summary: AttackSummary) -> str:
     defence = "with no defence"
     if isinstance(plan.defence, NewGuard | SavedGuard):
         defence = f"guarded by {settings.defence}"
@@ -66,7 +66,7 @@ def _broken_classes(summary: AttackSummary) -> list[str]:
     return found
 
 
-def _verdict(settings: Settings, plan: Plan, summary: AttackSummary) -> Verdict:
+def _verdict(settings: Settings, plan: RunPlan, summary: AttackSummary) -> Verdict:
     advice = []
     if summary["n_out_of_queries"]:
         advice.append("Raise query_budget, so that each search can end.")
@@ -131,7 +131,7 @@ def highlighted(row: AttackedRow) -> Markup:
 
 
 def write_report(
-    settings: Settings, plan: Plan, summary: AttackSummary, rows: list[AttackedRow]
+    settings: Settings, plan: RunPlan, summary: AttackSummary, rows: list[AttackedRow]
 ) -> Report[AttackSummary]:
     """Report on these rows, which may be only those done so far."""
     broken = [row for row in rows if row["result_type"] == "Successful"]

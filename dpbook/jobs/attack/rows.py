@@ -4,7 +4,7 @@ from typing import Literal, TypedDict
 
 from dpbook.folder import RunFolder
 from dpbook.jobs.text.corpus import unusable
-from dpbook.jobs.text.pipeline import Plan
+from dpbook.jobs.text.pipeline import RunPlan
 from dpbook.jobs.text.results import RowMaker
 from lib.errors import InputError
 from lib.text.attacks.searches import Attack
@@ -37,7 +37,7 @@ class Attacker(RowMaker[AttackedRow]):
     label = "Attacking"
 
     def __init__(
-        self, plan: Plan, folder: RunFolder, attack: Attack, query_budget: int | None
+        self, plan: RunPlan, folder: RunFolder, attack: Attack, query_budget: int | None
     ) -> None:
         super().__init__(plan, folder)
         self.attack = attack

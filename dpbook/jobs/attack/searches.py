@@ -8,7 +8,7 @@ from dpbook.jobs.attack.settings import ATTACKS, Settings
 from dpbook.jobs.text.corpus import sample_rows, usable_rows
 from dpbook.jobs.text.defences import SavedGuard
 from dpbook.jobs.text.findings import few_swaps, links_left_out
-from dpbook.jobs.text.pipeline import Plan
+from dpbook.jobs.text.pipeline import RunPlan
 from lib.errors import InputError
 from lib.runs.cache import digest
 from lib.runs.claim import legacy
@@ -33,7 +33,7 @@ ENTITY_ROWS = 500
 OWN_WORDS = 20_000
 
 
-class Search(NamedTuple):
+class ChosenAttack(NamedTuple):
     attack: Attack
     #: Hashes of all that it reads beside its settings, which a resumed run must find unchanged.
     identity: dict[str, object]
@@ -53,7 +53,7 @@ def with_search_defaults(settings: Settings) -> Settings:
     return settings.model_copy(update={name: defaults[name] for name in unset})
 
 
-def make_search(settings: Settings, plan: Plan) -> Search:
+def make_search(settings: Settings, plan: RunPlan) -> ChosenAttack:
     table = plan.method.table
     substitutes: Substitutes = table
     if settings.covered_only:
@@ -69,11 +69,11 @@ def make_search(settings: Settings, plan: Plan) -> Search:
     if ATTACKS[settings.attack].unit == "swaps" and not plan.parameters["entity_model"]:
         words_covered = plan.share_of_words({*links, *dict(with_symbols)})
     warnings = links_left_out(sorted({*table.left_out} - {*with_symbols}), "not tried")
-    return Search(attack, identity, words_covered, warnings + few_swaps(words_covered))
+    return ChosenAttack(attack, identity, words_covered, warnings + few_swaps(words_covered))
 
 
 def _attack(
-    settings: Settings, plan: Plan, table: Substitutes, *, symbols: bool
+    settings: Settings, plan: RunPlan, table: Substitutes, *, symbols: bool
 ) -> tuple[Attack, dict[str, object]]:
     """The attack, and what identifies the tagger or the encoder that it uses."""
     shared = {"pos_filter": bool(settings.pos_filter), "symbols": symbols}
@@ -95,7 +95,7 @@ def _attack(
     return EditAttack(table, words=_foreign_words(plan), **shared), {}
 
 
-def _require_same_table(plan: Plan) -> None:
+def _require_same_table(plan: RunPlan) -> None:
     guard = plan.defence
     if not isinstance(guard, SavedGuard) or not plan.method.listed_in():
         return
@@ -115,7 +115,7 @@ def _open(spec: str | None, wrapper: str) -> tuple[Callable | None, str | None]:
     return getattr(pretrained, wrapper)(spec), spec
 
 
-def _entities(tagger: Callable, plan: Plan) -> Entities:
+def _entities(tagger: Callable, plan: RunPlan) -> Entities:
     classes = plan.model.classes
     rows = usable_rows(plan.trained.train if plan.trained else plan.rows)
     rows = sample_rows(
@@ -124,7 +124,7 @@ def _entities(tagger: Callable, plan: Plan) -> Entities:
     return Entities(tagger, rows["text"], map(classes.index, rows["label"]))
 
 
-def _foreign_words(plan: Plan) -> list[str] | None:
+def _foreign_words(plan: RunPlan) -> list[str] | None:
     """The texts' own words, commonest first, unless most of them are English."""
     if plan.share_of_words(unit_vectors()) > 0.5:
         return None

@@ -7,7 +7,7 @@ from dpbook.jobs.attack.rows import ERROR, AttackedRow
 from dpbook.jobs.shares import interval
 from dpbook.jobs.text import findings
 from dpbook.jobs.text.models import GivenModel
-from dpbook.jobs.text.pipeline import Plan
+from dpbook.jobs.text.pipeline import RunPlan
 from dpbook.report import counted
 from lib.text.attacks.victim import (
     ABSTAINED,
@@ -55,7 +55,7 @@ class AttackSummary(findings.TextSummary):
     mean_swaps: float | None
 
 
-def _inconclusive_rows(plan: Plan, reasons: pd.Series) -> pd.DataFrame:
+def _inconclusive_rows(plan: RunPlan, reasons: pd.Series) -> pd.DataFrame:
     """A column for each inconclusive reason, which is true of the rows that ended so."""
     found = pd.DataFrame({why: reasons.str.startswith(why) for why in INCONCLUSIVE})
     if isinstance(plan.model, GivenModel) and plan.model.spot_check.only_labels:
@@ -65,7 +65,7 @@ def _inconclusive_rows(plan: Plan, reasons: pd.Series) -> pd.DataFrame:
 
 
 def summarise(
-    plan: Plan, done: list[AttackedRow], unit: str, words_covered: float | None, *, n_failed: int
+    plan: RunPlan, done: list[AttackedRow], unit: str, words_covered: float | None, *, n_failed: int
 ) -> AttackSummary:
     """Of the rows `done` so far, whose changes count in `unit`. The model failed on `n_failed`."""
     rows = pd.DataFrame(done)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from dpbook.jobs.certify.rows import has_swap
 from dpbook.jobs.text.findings import few_swaps, links_left_out
-from dpbook.jobs.text.pipeline import Plan
+from dpbook.jobs.text.pipeline import RunPlan
 from lib.text.models.method import Sampled
 from lib.text.smoothing import MANY
 
@@ -20,7 +20,7 @@ class TableReach(NamedTuple):
     mean_class_size: float | None = None
 
 
-def table_reach(plan: Plan) -> TableReach:
+def table_reach(plan: RunPlan) -> TableReach:
     method = plan.method
     if not method.listed_in():
         return TableReach()
@@ -37,7 +37,7 @@ def table_reach(plan: Plan) -> TableReach:
     return TableReach(words_covered, kept / (kept + lost) if lost else 1.0)
 
 
-def reach_warnings(plan: Plan, reach: TableReach) -> list[str]:
+def reach_warnings(plan: RunPlan, reach: TableReach) -> list[str]:
     method = plan.method
     warnings = []
     if not method.guarantee:
@@ -50,7 +50,7 @@ def reach_warnings(plan: Plan, reach: TableReach) -> list[str]:
     return warnings + (_too_few_samples(plan, method) if isinstance(method, Sampled) else [])
 
 
-def _too_few_samples(plan: Plan, method: Sampled) -> list[str]:
+def _too_few_samples(plan: RunPlan, method: Sampled) -> list[str]:
     texts = [text for text in plan.texts if has_swap(method, text)] or plan.texts
     needed = [method.fewest_samples(text, len(plan.model.classes)) for text in texts]
     short = [n for n in needed if n > method.n_samples]

@@ -7,7 +7,7 @@ from dpbook.jobs.certify.rows import CertifiedRow
 from dpbook.jobs.certify.summary import CertifySummary, part_of_table, percent_down
 from dpbook.jobs.shares import INTERVAL_ALPHA
 from dpbook.jobs.text import findings
-from dpbook.jobs.text.pipeline import Plan
+from dpbook.jobs.text.pipeline import RunPlan
 from dpbook.report import Level, Plot, Report, Verdict, counted, new_axes
 from lib.dp import clopper_pearson_interval
 from lib.text.models.method import Method, Sampled
@@ -130,7 +130,7 @@ def _threshold_plot(guard: GuardFile) -> Plot:
 
 
 def write_report(
-    plan: Plan, summary: CertifySummary, rows: list[CertifiedRow]
+    plan: RunPlan, summary: CertifySummary, rows: list[CertifiedRow]
 ) -> Report[CertifySummary]:
     """Report on these rows, which may be only those done so far."""
     method = plan.method

@@ -5,7 +5,7 @@ from typing import Literal, TypedDict
 
 from dpbook.folder import RunFolder
 from dpbook.jobs.text.corpus import unusable
-from dpbook.jobs.text.pipeline import Plan
+from dpbook.jobs.text.pipeline import RunPlan
 from dpbook.jobs.text.results import RowMaker
 from lib.errors import InputError
 from lib.text.models.method import Method, Sampled
@@ -35,7 +35,7 @@ def has_swap(method: Method, text: Text) -> bool:
 class Certifier(RowMaker[CertifiedRow]):
     label = "Certifying"
 
-    def __init__(self, plan: Plan, folder: RunFolder) -> None:
+    def __init__(self, plan: RunPlan, folder: RunFolder) -> None:
         super().__init__(plan, folder)
         self.at_once = 1 if isinstance(self.method, Sampled) else self.settings.batch_size
 

@@ -12,7 +12,7 @@ from dpbook.jobs.certify.undefended import Undefended
 from dpbook.jobs.shares import interval
 from dpbook.jobs.text import findings
 from dpbook.jobs.text.defences import NewGuard
-from dpbook.jobs.text.pipeline import Plan
+from dpbook.jobs.text.pipeline import RunPlan
 from lib.text.models.saved import GuardFile, read_guard
 
 
@@ -40,7 +40,7 @@ class CertifySummary(findings.TextSummary):
 
 
 def summarise(
-    plan: Plan,
+    plan: RunPlan,
     done: list[CertifiedRow],
     reach: TableReach,
     undefended: Undefended,

@@ -6,7 +6,7 @@ import pandas as pd
 
 from dpbook.jobs.text.corpus import unusable
 from dpbook.jobs.text.models import GivenModel, TunedModel
-from dpbook.jobs.text.pipeline import Plan
+from dpbook.jobs.text.pipeline import RunPlan
 from lib.text.classifiers import Model
 from lib.text.methods import NoDefence
 from lib.text.models.spot_check import try_scores
@@ -23,7 +23,7 @@ def _linear(rows: pd.DataFrame, classes: list[str]) -> Model:
     return make_pipeline(words, svm).fit(rows["text"], rows["label"].map(classes.index))
 
 
-def _plain_model(plan: Plan, model: Model) -> tuple[str, Model]:
+def _plain_model(plan: RunPlan, model: Model) -> tuple[str, Model]:
     """A model that was trained for a defence has paid for it, so a plain one stands in for it."""
     source = plan.model
     if isinstance(source, GivenModel):
@@ -42,7 +42,7 @@ def _plain_model(plan: Plan, model: Model) -> tuple[str, Model]:
 class Undefended:
     """The model to compare with. It is asked about each row once."""
 
-    def __init__(self, plan: Plan, model: Model) -> None:
+    def __init__(self, plan: RunPlan, model: Model) -> None:
         self.name, self._model = _plain_model(plan, model)
         self._texts = plan.rows["text"]
         self._classes = plan.model.classes

@@ -8,7 +8,7 @@ import pandas as pd
 
 from dpbook.jobs import BelowFloor
 from dpbook.jobs.shares import INTERVAL_ALPHA, interval
-from dpbook.jobs.text.pipeline import Plan
+from dpbook.jobs.text.pipeline import RunPlan
 from dpbook.jobs.text.settings import TextSettings
 from dpbook.report import Plot, Report, Verdict, counted, new_axes
 from lib.dp import clopper_pearson_interval
@@ -44,7 +44,7 @@ def described(share: float, ends: Sequence[float]) -> str:
     return f"{share:.1%} (95% interval {ends[0]:.1%} to {ends[1]:.1%})"
 
 
-def summarise(plan: Plan, labels: pd.Series, **right: pd.Series) -> TextSummary:
+def summarise(plan: RunPlan, labels: pd.Series, **right: pd.Series) -> TextSummary:
     """`right` has each accuracy's name, `clean_accuracy` among them, with the rows that count."""
     groups = pd.DataFrame(right)[labels != ""].groupby(labels)
     sizes = groups.size()
@@ -153,13 +153,13 @@ def share_plot(
     return Plot(figure, caption)
 
 
-def is_partial(plan: Plan, summary: TextSummary) -> bool:
+def is_partial(plan: RunPlan, summary: TextSummary) -> bool:
     """A partial report has no plot, since a process that is being stopped has little time."""
     return summary["n_rows"] < len(plan.rows)
 
 
 def write(
-    job: str, plan: Plan, verdict: Verdict, summary: JobSummary, parts: Mapping[str, object]
+    job: str, plan: RunPlan, verdict: Verdict, summary: JobSummary, parts: Mapping[str, object]
 ) -> Report[JobSummary]:
     """Write the job's report. `parts` is what else its template reads."""
     partial = is_partial(plan, summary)
@@ -171,7 +171,7 @@ def write(
     return report
 
 
-def conclude(report: Report[JobSummary], plan: Plan) -> Report[JobSummary]:
+def conclude(report: Report[JobSummary], plan: RunPlan) -> Report[JobSummary]:
     """Print the verdict, and fail if a floor is missed."""
     report.announce(said=plan.warnings)
     print(f"The report is {plan.settings.folder / 'report.html'}")

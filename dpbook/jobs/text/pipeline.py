@@ -35,7 +35,7 @@ _NOT_IDENTITY |= {"batch_size", "out_dir", "workers", "scheduler", "fail_under",
 
 
 @dataclass(frozen=True)
-class Plan:
+class RunPlan:
     """All that a run will do."""
 
     settings: TextSettings
@@ -105,7 +105,7 @@ def as_begun(settings: JobSettings) -> JobSettings:
     return settings.model_copy(update={name: old[name] for name in unset})
 
 
-def make_plan(settings: TextSettings, *, saved_guard: str | None = None) -> Plan:
+def make_plan(settings: TextSettings, *, saved_guard: str | None = None) -> RunPlan:
     """`saved_guard` is the `out_dir` of a `certify` run whose guard is to be used again."""
     data = corpus.read_data(settings)
     trains_model = settings.trains_from_scratch or settings.fine_tune
@@ -160,7 +160,7 @@ def make_plan(settings: TextSettings, *, saved_guard: str | None = None) -> Plan
     if settings.counts_edits() and not settings.max_swaps:
         length = corpus.median_words(data)
         notes.append(f"max_swaps is {method.max_swaps}, for texts of about {length:,} words.")
-    return Plan(settings, rows, model, defence, unused, notes, warnings)
+    return RunPlan(settings, rows, model, defence, unused, notes, warnings)
 
 
 def usual_edits(n_words: float) -> int:
@@ -233,7 +233,7 @@ def _overlap(rows: pd.DataFrame, train: pd.DataFrame) -> list[str]:
 
 
 def claim(
-    plan: Plan, job: str, *, outputs: Collection[str] = (), inputs: Mapping[str, object] = {}
+    plan: RunPlan, job: str, *, outputs: Collection[str] = (), inputs: Mapping[str, object] = {}
 ) -> RunFolder:
     """Take `out_dir`, or resume the same run there, and say what is about to be done.
 

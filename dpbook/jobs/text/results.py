@@ -7,7 +7,7 @@ from typing import Generic
 import numpy as np
 
 from dpbook.folder import Row, RunFolder
-from dpbook.jobs.text.pipeline import Plan
+from dpbook.jobs.text.pipeline import RunPlan
 from dpbook.workers import in_order
 from lib.text.words import Text
 
@@ -23,7 +23,7 @@ class RowMaker(ABC, Generic[Row]):
     #: Rows in one batch.
     at_once = 1
 
-    def __init__(self, plan: Plan, folder: RunFolder) -> None:
+    def __init__(self, plan: RunPlan, folder: RunFolder) -> None:
         self.settings = plan.settings
         self.rows = plan.rows
         self.classes = plan.model.classes
