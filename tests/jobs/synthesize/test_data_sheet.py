@@ -87,7 +87,7 @@ def test_estimates_are_shown_and_a_missing_one_is_explained(generator):
     failed = {"analysis": "grade ~ town", "term": "Bath", "note": "the steps did not settle"}
     estimates = [found | {"note": ""}, dict.fromkeys(found) | failed]
     sheet = data_sheet(replace(generator, facts=generator.facts | {"estimates": estimates}), "")
-    good, rest = sheet.split("Good for")[1].split("<b>Not for")
+    good, rest = sheet.split("Good for")[1].split(">Not for<")
     assert "ill ~ sex" in good and "grade ~ town" not in good
     assert "<td>-0.125</td>" in rest and "No number for Bath: the steps did not settle." in rest
     assert "estimates" not in data_sheet(generator, "") and "ask another question" in sheet
