@@ -16,6 +16,15 @@ from lib.errors import InputError
 from lib.settings import Settings, refuse_unknown
 
 MORE_MEMORY = "Free some, and the same command resumes the run."
+# A kernel shuts down on two threads, and one may close a socket that the other is about to use.
+# That harms nothing, but tornado would print a traceback. `--log-level` does not reach its log.
+_START_KERNEL = """
+import logging
+from ipykernel.kernelapp import launch_new_instance
+
+logging.getLogger("tornado").setLevel(logging.CRITICAL)
+launch_new_instance()
+"""
 
 
 class Parameter(NamedTuple):
@@ -65,7 +74,7 @@ class Notebook:
 
             def format_kernel_cmd(self, extra_arguments: list[str] | None = None) -> list[str]:
                 # At any lower level the kernel may log the interrupt that shuts it down.
-                launch = [sys.executable, "-P", "-m", "ipykernel_launcher", "--log-level=CRITICAL"]
+                launch = [sys.executable, "-P", "-c", _START_KERNEL, "--log-level=CRITICAL"]
                 return [*launch, "-f", self.connection_file, *(extra_arguments or [])]
 
         # Under ipykernel 6, the debugger would print a warning at every start.

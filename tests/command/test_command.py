@@ -63,8 +63,20 @@ def write_job(source, monkeypatch):
 def test_a_shortage_or_a_missed_floor_is_one_line(source, status, said, monkeypatch, capfd, caplog):
     write_job(source, monkeypatch)
     assert main(["run", "job"]) == status
-    (line,) = capfd.readouterr().err.splitlines()
-    assert said in line and not caplog.records
+    error = capfd.readouterr().err
+    assert len(error.splitlines()) == 1, error
+    assert said in error and not caplog.records
+
+
+def test_the_kernel_ends_in_order_and_keeps_its_own_noise_to_itself(monkeypatch, capfd):
+    source = (
+        "import atexit, logging, pathlib\n"
+        "atexit.register(pathlib.Path('ended').touch)\n"
+        "atexit.register(logging.getLogger('tornado.general').error, 'a socket is closed')"
+    )
+    write_job(source, monkeypatch)
+    assert main(["run", "job"]) == 0
+    assert capfd.readouterr().err == "" and Path("ended").exists()
 
 
 def test_any_text_can_be_printed_to_any_stream(monkeypatch):
