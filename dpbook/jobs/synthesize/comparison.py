@@ -57,6 +57,7 @@ class Lost(NamedTuple):
 
     categories: int
     rows: int
+    share: float  # of all the real rows
     #: The commonest, each with its number of rows.
     listed: str
 
@@ -79,7 +80,7 @@ def _label(column: Column, number: float) -> str:
 
 
 def _compare(column: Column, sides: list[Cells], rows: list[NDArray]) -> ComparedColumn:
-    """Numbers go in at most `BARS` groups, and lost categories in one of their own."""
+    """Numbers go in at most `BARS` groups, and lost categories in the stand-in or their own."""
     values = [column.read(c.texts)[c.index[r]] for c, r in zip(sides, rows, strict=True)]
     numbers = np.concatenate(values)
     numbers = numbers[~np.isnan(numbers)]
@@ -93,10 +94,11 @@ def _compare(column: Column, sides: list[Cells], rows: list[NDArray]) -> Compare
         group = numbers[(numbers <= top) & (numbers > (tops[i - 1] if i else -np.inf))]
         ends = [_label(column, x) for x in (group.min(), top)]
         labels.append(" to ".join(dict.fromkeys(ends)))
+    lost = words.index(column.stand_in) if column.stand_in else len(words) + 1
     codes = []
     for cells, kept, value in zip(sides, rows, values, strict=True):
         place = cells.position([*words, ""])[cells.index[kept]]
-        other = len(tops) + np.where(place < 0, len(words) + 1, place)
+        other = len(tops) + np.where(place < 0, lost, place)
         codes.append(np.where(np.isnan(value), other, np.searchsorted(tops, value)))
     features = codes
     known = np.sort(values[0][~np.isnan(values[0])])
@@ -184,7 +186,17 @@ class Comparison:
             listed = [f"{text[:40]} ({count:,})" for text, count in texts if count >= least]
             if rest := len(lost) - len(listed):
                 listed.append(f"{rest:,} {'rarer' if listed else 'that only one row has'}")
-            self.lost[name] = Lost(len(lost), int(counts[lost].sum()), ", ".join(listed))
+            rows = int(counts[lost].sum())
+            self.lost[name] = Lost(len(lost), rows, rows / len(cells.index), ", ".join(listed))
+
+    def counts_as(self, name: str) -> str:
+        """What the copy has in place of a word that its schema does not list."""
+        column = self.schema[name]
+        if column.stand_in:
+            return column.stand_in
+        if column.nullable and (column.other is None or not column.values):
+            return "empty"
+        return f"its first value, {column.texts[0]}" if column.values else "its middle bin"
 
     def outside(self, name: str) -> float:
         """The share of real rows whose number lies beyond all those of the copy."""

@@ -57,7 +57,10 @@ def count_tables(facts: Facts, kept: list[str]) -> list[CountTable]:
 
 
 def described(column: Column) -> str:
-    parts = [counted(len(column.texts), "listed values")] if column.texts else []
+    n_listed = len(column.texts) - bool(column.stand_in)
+    parts = [counted(n_listed, "listed values")] if n_listed else []
+    if column.stand_in:
+        parts.append(f"{column.stand_in} for any category that is not listed")
     numbers = np.unique(column.points[~np.isnan(column.points)])
     if len(numbers):
         ends = dict.fromkeys(str(column.end(number)) for number in numbers[[0, -1]])

@@ -24,6 +24,10 @@ _GIVE_A_SCHEMA = (
     "Give public facts in a schema: the categories or codes of a code book, and the ranges of "
     "numbers. Then less of the budget goes to finding them. dry_run writes a schema to fill in."
 )
+_LIST_THE_CATEGORIES = (
+    "If a code book lists a column's categories, give them as its values in a schema. Otherwise "
+    "merge its rare categories into larger groups first."
+)
 _LESS_NOISE = "Leave less to the noise: drop the columns that you do not need, or raise epsilon."
 _NARROW_THE_RANGE = (
     "Noise puts rows in bins that the table leaves empty. Narrow the range in your schema as far "
@@ -38,8 +42,7 @@ _BEST_METHOD = FitSettings.model_fields["method"].default
 _CHANGE_THE_METHOD = f"Use method {_BEST_METHOD}, which is the most accurate."
 _DECLARE_ORDER = "If an order always holds, declare it in a schema, with relative_to and min: 0."
 _DECLARE_NEVER = (
-    "If it is publicly known that two values never go together, say so in a schema, with never. "
-    "List the categories there too, since one that is lost becomes an empty cell."
+    "If it is publicly known that two values never go together, say so in a schema, with never."
 )
 _NAME_THE_PERSON = (
     "If one person has many rows, set person_column: without it their values are published."
@@ -170,7 +173,12 @@ def _column_flaws(found: Comparison, name: str, remedy: str) -> Iterator[Flaw]:
         text = f"{found.distance(name):.0%} of its cells would have to change to match the table."
         yield Flaw(name, found.distance(name) > _DISTANCE[1], text, remedy)
     lost = real[copy == 0].sum()
-    if lost > _MISSED and not pair.ordered and copy.max() < 1:
+    stand_in = found.schema[name].stand_in
+    if stand_in and name in found.lost and (share := found.lost[name].share) > _MISSED:
+        # The distance takes the stand-in for a match, so this flaw must be as grave as that one.
+        text = f"It lacks the categories of {share:.0%} of real rows, and has {stand_in} for them."
+        yield Flaw(name, share > _DISTANCE[1], text, _LIST_THE_CATEGORIES)
+    elif lost > _MISSED and not pair.ordered and copy.max() < 1:
         yield Flaw(name, False, f"It lacks the categories of {lost:.0%} of real rows.", remedy)
     if found.outside(name) > _MISSED:
         text = f"{found.outside(name):.0%} of real rows lie beyond its range."

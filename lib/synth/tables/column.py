@@ -24,6 +24,7 @@ from lib.synth.tables.cells import Cells, NumberFormat
 
 MAX_VALUES = MAX_CATEGORIES - 1  # one code is kept for the empty cell
 MAX_BINS = 32  # a range is cut into about this many, with as many again kept for zero and tails
+OTHER = "(other)"  # the stand-in for the categories that are not listed
 HOUR = 3600
 DAY = 86_400
 CLOCK_DAY = -2_208_988_800  # a time with no date is read as one on 1 January 1900
@@ -80,6 +81,9 @@ class Column(BaseModel):
     )
     format: str | None = None
     nullable: bool | None = None
+    #: What a category that is not listed counts as: if true `OTHER`, which is then among the
+    #: `values`; if false the first value; and if unset an empty cell.
+    other: bool | None = None
     relative_to: Annotated[list[str], Field(min_length=1)] | None = None
     hours: Annotated[list[Weight], Field(min_length=24, max_length=24)] | None = None
     weekdays: Annotated[list[Weight], Field(min_length=7, max_length=7)] | None = None
@@ -90,12 +94,15 @@ class Column(BaseModel):
     def _check(self) -> Self:
         has_ends = bool(self._ends)
         has_spelling = self.format or self.decimals is not None or self.multiple_of
-        if self.kind is None and self.values is not None and not (has_ends or self.relative_to):
+        listing = self.values is not None or self.other is not None
+        if self.kind is None and listing and not (has_ends or self.relative_to):
             self.kind = "category"
+        if self.other is not None and self.kind not in ("category", "drop"):
+            raise ValueError("only a category has other")
         if self.kind is None and (has_spelling or (has_ends and not self.relative_to)):
             raise ValueError("give its kind: integer, float or date")
         if self.kind == "category" and (has_ends or has_spelling or self.relative_to):
-            raise ValueError("a category has only values and nullable")
+            raise ValueError("a category has only values, nullable and other")
         if self.kind != "drop":
             self._check_values()
             self._check_spelling()
@@ -114,6 +121,8 @@ class Column(BaseModel):
             self.nullable = True
         if len(set(self.texts)) < len(self.texts):
             raise ValueError("it lists a value twice")
+        if self.other and self.stand_in is None:
+            self.values = [*self.values, OTHER]
 
     def _check_spelling(self) -> None:
         if self.kind == "date" and self.format is not None:
@@ -192,6 +201,17 @@ class Column(BaseModel):
     @property
     def texts(self) -> list[str]:
         return [cell_text(value).strip() for value in self.values or []]
+
+    @property
+    def stand_in(self) -> str | None:
+        """The listed value that is `OTHER`, in any letter case, if the column has `other`."""
+        return next((t for t in self.texts if t.lower() == OTHER), None) if self.other else None
+
+    def list_other(self) -> None:
+        """Add the stand-in to the values that were found. A full list loses its last for it."""
+        self.other = True
+        if self.stand_in is None:
+            self.values = [*(self.values or [])[: MAX_VALUES - 1], OTHER]
 
     @property
     def points(self) -> Floats:
@@ -314,6 +334,9 @@ class Column(BaseModel):
         words = np.flatnonzero(np.isnan(numbers))
         codes = np.full(len(numbers), -1, np.int16)
         codes[words] = replace(cells, texts=cells.texts.take(words)).position(self.texts)
+        if self.other is not None and self.values:
+            unlisted = (codes < 0) & (cells.position([""]) < 0)
+            codes[unlisted] = self.texts.index(self.stand_in) if self.stand_in else 0
         points, first = np.unique(listed, return_index=True)
         points, first = points[~np.isnan(points)], first[~np.isnan(points)]
         left = ~np.isnan(numbers)

@@ -16,6 +16,7 @@ from lib.dp.checks import Floats
 from lib.synth.analysis import Unanswerable
 from lib.synth.regression import Family, Rows
 from lib.synth.tables.cells import Cells, NumberFormat
+from lib.synth.tables.column import OTHER
 from lib.synth.tables.formula import COMPARISONS, Factor, Formula
 from lib.synth.tables.schema import Schema
 
@@ -74,6 +75,8 @@ class Design:
         if factor.column not in copy:
             raise Unanswerable("The copy lacks one of these columns. Describe it in a schema.")
         if isinstance(factor.constant, str) and factor.operation in COMPARISONS:
+            if self.schema[factor.column].other and factor.constant.lower() == OTHER:
+                raise Unanswerable(f"{OTHER} stands for many values. Compare with a listed one.")
             if (copy[factor.column].position([factor.constant]) < 0).all():
                 raise Unanswerable(f"In the copy, {factor.column} is never {factor.constant!r}.")
         elif self.schema[factor.column].kind == "date":
@@ -91,12 +94,13 @@ class Design:
                     raise Unanswerable(f"Add the term {':'.join(map(str, rest))} to the formula.")
 
     def _words(self, factor: Factor) -> list[str]:
-        """Its categories in order, or none if it is a number."""
+        """Its categories in order, or none if it is a number. The stand-in is no category."""
         column = self.schema[factor.column]
         if factor.operation or column.kind != "category":
             return []
-        numbers = NumberFormat.of("0").read(pa.array(column.texts, pa.large_string()))
-        return sorted(column.texts) if np.isnan(numbers).any() else []
+        texts = [text for text in column.texts if text != column.stand_in]
+        numbers = NumberFormat.of("0").read(pa.array(texts, pa.large_string()))
+        return sorted(texts) if np.isnan(numbers).any() else []
 
     def _levels(self, factor: Factor) -> list[float | None]:
         """The categories that get a slope: all but the first."""

@@ -44,7 +44,8 @@ _LEAST_UNLISTED = 0.1  # the share of a column's cells that a look plans for, at
 _NO_IDENTIFIER = 0.5  # from here, it is kept although its name is that of an identifier
 _MOSTLY_LISTED = 0.7  # above this, the range of the rest is looked for separately
 _ALL_CODES = 0.8  # above this, a rare small number between two listed ones gets no bin
-_MOST_LOST = 0.03  # if more of the rows have no code, they become empty cells
+_MOST_LOST = 0.03  # if more of the rows have no code and no stand-in, they become empty cells
+_FEW_UNLISTED = 0.01  # with no more of the rows, a stand-in is not worth a yes or no's third value
 _FEW_ZEROS = 0.005  # up to this share of the rows, it does no harm to move a 0 up by one step
 _ZERO_SIGMAS, _ZEROS_NEEDED = 2, 50  # a count that shows zeros, and all rows for it to be asked
 EXCEPTIONS = 0.025  # a step or a group is adopted only if clearly fewer of the rows break it
@@ -202,6 +203,8 @@ class Discovery:
             guess = self._guesses.get(name)
             listed = values.worth_listing(column, shares)
             column.values = [*listed]
+            if column.other:
+                column.list_other()
             self._shares[name] = sum(shares[text] for text in listed)
             if guess and column.kind == "integer" and (column.points % 1 > 0).any():
                 column.kind = "float"  # its fractions were too few to show among the spellings
@@ -384,7 +387,7 @@ class Discovery:
         for name, given in self.given.items():
             column = self.schema[name]
             cells = self._quantities[name]
-            if "nullable" in missing(column):
+            if "nullable" in missing(column) or self._may_stand_in(name):
                 blank = cells.position([""]) == 0
                 labels = np.select([blank, column.place(cells) < 0], [0, 1], -1)
                 tallies[name, "empty"] = self._tally(name, labels, 2)
@@ -401,11 +404,29 @@ class Discovery:
         for (name, part), (counts, sigma) in self._measure("leftovers", tallies, rho).items():
             column = self.schema[name]
             if part == "empty":
-                lost = counts[1] > max(empty * sigma, _MOST_LOST * self.budget.n)
-                column.nullable = bool(counts[0] > empty * sigma or lost)
+                self._place_leftovers(name, *np.where(counts > empty * sigma, counts, 0))
             else:
                 edges = self._ranges[name].with_tails(tails[name], counts, sigma, sigmas=tail)
                 column.bins = [column.end(edge) for edge in edges]
+
+    def _may_stand_in(self, name: str) -> bool:
+        """Whether its categories were found, and the schema leaves open what the rest become."""
+        column = self.schema[name]
+        flagged = any(name in (c.exactly_one or []) for c in self.schema.values())
+        found = column.kind == "category" and name in self._found and bool(column.values)
+        return found and column.other is None and not flagged
+
+    def _place_leftovers(self, name: str, blank: float, unlisted: float) -> None:
+        """Give codes to a column's `blank` and `unlisted` cells. A count that is not clear is 0."""
+        column = self.schema[name]
+        may_stand_in = self._may_stand_in(name)
+        lost = not may_stand_in and unlisted > _MOST_LOST * self.budget.n
+        if column.nullable is None:
+            column.nullable = bool(blank or lost)
+        if may_stand_in and unlisted > _FEW_UNLISTED * self.budget.n:
+            column.list_other()
+        elif may_stand_in and column.nullable:
+            column.other = False  # so that an empty cell of the copy stands only for empty ones
 
     def _ranged(self) -> Schema:
         """The columns that have bins, which were found and not given."""

@@ -79,8 +79,11 @@ def rows_with(schema: Schema, table: pd.DataFrame, texts: Mapping[str, str]) -> 
     """Which rows of `table` have all of `texts`, as a word or as a number."""
     found = np.ones(len(table), bool)
     for name, text in texts.items():
-        cells, read = Cells.of(table[name]), schema[name].read
-        same = (cells.position([text]) == 0) | (read(cells.texts) == read(pa.array([text])))
+        cells, column = Cells.of(table[name]), schema[name]
+        same = cells.position([text]) == 0
+        same |= column.read(cells.texts) == column.read(pa.array([text]))
+        if text == column.stand_in:
+            same |= cells.position([*column.texts, ""]) < 0
         found &= same[cells.index]
     return found
 

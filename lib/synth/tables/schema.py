@@ -103,7 +103,7 @@ def _rule(rule: object) -> Rule:
 def version(schema: Schema) -> int:
     """The least format version that can hold `schema`, so that old releases read what they can."""
     kept = [column for column in schema.values() if column.kind != "drop"]
-    if any(c.multiple_of or c.exactly_one or c.clock for c in kept):
+    if any(c.multiple_of or c.exactly_one or c.clock or c.other is not None for c in kept):
         return 3
     newer = (
         c.relative_to or c.hours or c.weekdays or c.never or (c.kind == "integer" and c.decimals)

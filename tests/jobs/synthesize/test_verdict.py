@@ -25,13 +25,13 @@ def people(seed, n=3000):
     return pd.DataFrame(table | {"rich": income + rng.normal(size=n) > 0})
 
 
-def judge(copy, real=None, target=None):
+def judge(copy, real=None, target=None, columns=COLUMNS):
     real = (people(0) if real is None else real).astype(str)
     copy = copy.astype(str)
     facts = {"notes": {name: "" for name in real if name not in copy}}
     facts |= {"given": dict.fromkeys(real, ()), "method": "marginals", "person_column": None}
     generator = SimpleNamespace(facts=facts, schema={"columns": real}, sample=lambda *_, **__: copy)
-    found = Comparison(real, copy, read_schema({"columns": COLUMNS})) if copy.size else None
+    found = Comparison(real, copy, read_schema({"columns": columns})) if copy.size else None
     scores = found.scores(target) if target in copy else []
     return Fitness(generator, real, found, target, scores).summary()
 
@@ -214,3 +214,17 @@ def test_a_pair_that_no_real_row_has_is_counted_and_shown(every, fit):
     verdict = judge(copy, real)
     assert verdict["fit"] == fit
     assert any("'town' a with 'rich' True" in text for text in verdict["reasons"]) == (fit != "fit")
+
+
+@pytest.mark.parametrize(
+    ("listed", "fit", "share"), [("abcd", "partly", "8%"), ("ab", "unfit", "31%")]
+)
+def test_the_stand_in_matches_the_rare_categories_and_their_loss_is_still_a_flaw(
+    listed, fit, share
+):
+    copy = people(1)
+    copy["town"] = copy["town"].where(copy["town"].isin([*listed]), "(other)")
+    verdict = judge(copy, columns=COLUMNS | {"town": {"values": [*listed], "other": True}})
+    problem = f"It lacks the categories of {share} of real rows, and has (other) for them."
+    assert verdict["columns"]["town"] == {"fit": fit, "problems": [problem]}
+    assert verdict["reasons"] == [f"{'Unfit' if fit == 'unfit' else 'Partly fit'} columns: 'town'."]

@@ -154,7 +154,8 @@ def test_too_many_columns_are_refused_and_too_many_categories_are_cut():
     with pytest.raises(InputError, match="limit"):
         synthesize(pd.DataFrame(columns=range(MAX_COLUMNS + 1)))
     rows = copy({"word": [f"w{i}" for i in range(400)] * 40}, epsilon=30)
-    assert rows["word"].nunique() == MAX_CATEGORIES
+    assert rows["word"].nunique() == MAX_CATEGORIES - 1  # one code is kept for the empty cell
+    assert (rows["word"] == "(other)").mean() == pytest.approx(1 - 254 / 400, abs=0.03)
 
 
 def test_a_complete_schema_costs_nothing(rng):
