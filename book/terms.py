@@ -30,6 +30,7 @@ ONLY_IN = {
     "folding": FILTERS,
     "padding": FILTERS,
     "radius": TEXTS,
+    "smoothing": (*TEXTS, *BOTH_HALVES),
     "sound": TEXTS,
     "member": (
         "book/audit",
@@ -49,8 +50,9 @@ NOT_PROSE = (nodes.reference, nodes.literal, nodes.math, nodes.raw, nodes.thead,
 
 
 def pattern(term: str) -> re.Pattern[str]:
-    """Finds the term or its plural, as group 1. It may start a sentence, and be in no compound."""
-    first = f"[{term[0]}{term[0].upper()}]" if term[0].isascii() else term[0]
+    """Finds the term or its plural, as group 1. It is in no compound, and in no work's title."""
+    # A capital starts a sentence, unless a word comes just before it.
+    first = rf"(?:{term[0]}|(?<!\w\s){term[0].upper()})" if term[0].isascii() else term[0]
     before = BEFORE.get(term, r"(?<![\w-])")
     return re.compile(rf"{before}({first}{re.escape(term[1:])}(?:e?s)?)(?![\w-])")
 

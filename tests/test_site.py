@@ -104,6 +104,7 @@ GLOSSARY = ["certificate", "class", "synonym class", "lead", "DP", "mechanism"]
         ("one", "## DP\n`DP` in DP-SGD, [DP](https://book.invalid), and *DP*.", ["DP"]),
         ("one", "A {term}`proof <certificate>` is a certificate.", ["proof"]),
         ("one", "A class, synonym classes, a mechanism.", ["synonym classes", "mechanism"]),
+        ("one", "*On Certificates*, and its certificate.", ["certificate"]),
         ("one", "A lead.", []),
         ("notebooks/robustness/one", "It leads us to a lead.", ["lead"]),
     ],
