@@ -79,9 +79,14 @@ def _label(column: Column, number: float) -> str:
     return time if column.clock else day
 
 
-def _compare(column: Column, sides: list[Cells], rows: list[NDArray]) -> ComparedColumn:
-    """Numbers go in at most `BARS` groups, and lost categories in the stand-in or their own."""
-    values = [column.read(c.texts)[c.index[r]] for c, r in zip(sides, rows, strict=True)]
+def _compare(
+    column: Column, sides: list[Cells], read: list[NDArray], rows: list[NDArray]
+) -> ComparedColumn:
+    """Numbers go in at most `BARS` groups, and lost categories in the stand-in or their own.
+
+    Each list has an entry for each table. `read` has the number of each of its texts.
+    """
+    values = [x[cells.index[r]] for x, cells, r in zip(read, sides, rows, strict=True)]
     numbers = np.concatenate(values)
     numbers = numbers[~np.isnan(numbers)]
     words = [t for t, point in zip(column.texts, column.points, strict=True) if np.isnan(point)]
@@ -136,10 +141,10 @@ class Comparison:
         for name in synthetic:
             column = schema[name]
             sides = [Cells.of(table[name]) for table in (real, synthetic)]
-            self.columns[name] = _compare(column, sides, rows)
-            self._losses(name, column, sides[0], synthetic[name])
+            read = [column.read(cells.texts) for cells in sides]
+            self.columns[name] = _compare(column, sides, read, rows)
+            self._losses(name, sides[0], read[0], synthetic[name])
             if all(np.isfinite(numbers).any() for numbers in self.columns[name].numbers):
-                read = (column.read(cells.texts) for cells in sides)
                 self.extremes[name] = [np.array([np.nanmin(x), np.nanmax(x)]) for x in read]
         self.pairs = {
             names: total_variation(*self.joint(*names)) for names in combinations(self.columns, 2)
@@ -174,12 +179,12 @@ class Comparison:
         binned = relations.draw(schema, lambda n, rng: rng.choice(codes, n), len(real), rng)
         return Comparison(real, binned, schema)
 
-    def _losses(self, name: str, column: Column, cells: Cells, synthetic: pd.Series) -> None:
-        counts = np.bincount(cells.index)
-        numbers = column.read(cells.texts)
+    def _losses(self, name: str, cells: Cells, numbers: NDArray, synthetic: pd.Series) -> None:
+        column = self.schema[name]
         seen = ["", *synthetic.unique()] if column.kind == "category" else ["", *column.texts]
         lost = np.flatnonzero((cells.position(seen) < 0) & np.isnan(numbers))
         if len(lost):
+            counts = cells.counts()
             commonest = lost[np.argsort(-counts[lost], kind="stable")[:30]]
             texts = zip(cells.texts.take(commonest).to_pylist(), counts[commonest], strict=True)
             least = min(2, counts.sum() / 200)  # a value that names one row of many is left out

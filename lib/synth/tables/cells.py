@@ -53,7 +53,7 @@ COMPACT = (
 )
 CLOCK = r"^([01]?\d|2[0-3])(:[0-5]\d){1,2}( ?(?i:[ap]m))?$"
 _ISO = "%Y-%m-%d %H:%M:%S"
-_LIKE_A_NUMBER = r"^[-−+($€£¥]*[.,]?\d[-+\d.,'eE \x{a0}\x{202f}]{0,60}[%€]?[-)]?$"
+_LIKE_A_NUMBER = r"^[-−+($€£¥]*[.,]?\d([\d.,' \x{a0}\x{202f}]|[eE][-+]?){0,60}[%€]?[-)]?$"
 _DIGITS_AND_SIGNS = "0123456789eE+-−() \xa0\u202f"
 _PLAIN = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
 _NUMBER_FORMAT = re.compile(r"([^\d#]*)(?:#([,. '])##)?(0{1,18})(?:([.,])0)?([^\d#]*)")
@@ -212,7 +212,7 @@ def number_spellings(texts: pa.Array) -> NDArray:
 
 def _number_spellings(texts: pa.Array) -> NDArray:
     formats, digits = spellings = np.full((2, len(texts)), -1, np.int8)
-    left = np.flatnonzero(matches(texts, _LIKE_A_NUMBER) & ~matches(texts, r"\d-\d"))
+    left = np.flatnonzero(matches(texts, _LIKE_A_NUMBER))
     for i, format in enumerate(NUMBER_FORMATS):
         if not len(left):
             break
@@ -268,9 +268,23 @@ def whole_spellings(texts: pa.Array, formats: Sequence[str], shape: str) -> NDAr
     return which
 
 
+def _between(texts: pa.Array, low: bytes, high: bytes) -> bool:
+    """Whether each byte of every text is between those of `low` and `high`. It beats a pattern."""
+    try:
+        fixed = texts.cast(pa.binary(len(low)))
+    except pa.ArrowInvalid:  # a text has another length
+        return False
+    if not len(fixed) or fixed.null_count:
+        return False
+    found = np.frombuffer(fixed.buffers()[1], np.uint8)[fixed.offset * len(low) :]
+    found = found[: len(fixed) * len(low)].reshape(-1, len(low))
+    least, most = np.frombuffer(low, np.uint8), np.frombuffer(high, np.uint8)
+    return bool((found - least <= most - least).all())  # a lower byte wraps round
+
+
 def _iso_seconds(texts: pa.Array) -> Floats | None:
     """A short cut where every text is a time such as `2024-01-31 16:30:00`."""
-    if matches(texts, r"^[1-9]\d{3}-\d\d-\d\d \d\d:\d\d:\d\d$").all():
+    if _between(texts, b"1000-00-00 00:00:00", b"9999-99-99 99:99:99"):
         with suppress(pa.ArrowInvalid):
             return texts.cast(pa.timestamp("s")).cast(pa.int64()).to_numpy().astype(float)
     return None

@@ -155,7 +155,8 @@ def _decode(schema: Schema, codes: NDArray, rng: np.random.Generator) -> pd.Data
     """The rows that `codes` stand for, less those that break a rule as they are spelt."""
     places = {name: j for j, name in enumerate(schema)}
     rules = [r for c in schema.values() for r in c.never or [] if set(r) <= set(schema)]
-    related = rules or any(column.relative_to for column in schema.values())
+    related = {name for rule in rules for name in rule}
+    related.update(*([name, *c.relative_to] for name, c in schema.items() if c.relative_to))
     for group in filter(None, (column.exactly_one for column in schema.values())):
         if set(group) <= set(schema):
             codes = flags.mended(codes, {places[name]: schema[name] for name in group}, rng)
@@ -166,7 +167,7 @@ def _decode(schema: Schema, codes: NDArray, rng: np.random.Generator) -> pd.Data
         column = schema[name]
         base = _base(schema, table, name) if column.relative_to else None
         texts[name] = column.decode(codes[:, places[name]], rng, base)
-        if related:
+        if name in related:
             table[name] = Cells.of(texts[name])
         if base is not None:  # a format that shows less than its base's can round past a bound
             edges = column.edges()

@@ -104,6 +104,7 @@ def test_a_short_cut_reads_a_cell_as_it_is_read_among_odd_ones():
     numbers = ["".join(rng.choice([*"0019.-"], k)) for k in rng.integers(0, 6, 150)]
     times = ["2024-02-29 23:59:59", "2023-02-29 00:00:00", "2024-01-01 24:00:00"]
     times += ["2016-12-31 23:59:60", "0999-01-01 00:00:00", "1000-01-01 00:00:00"]
+    times += ["2024-01-31T16:30:00", "2024-01-31 16:30+01", "2024-01-31 16:30:0Z", "2024-01-31"]
     readers = [cells.NumberFormat.of(format).read for format in ("0", "#,##0.0", "0,0")]
     readers += [cells.number_spellings, lambda t: np.array(cells.date_spellings(t))]
     readers += [lambda t: cells.read_dates(t, "%Y-%m-%d %H:%M:%S")]
@@ -111,6 +112,13 @@ def test_a_short_cut_reads_a_cell_as_it_is_read_among_odd_ones():
     for read in readers:
         alone = np.concatenate([read(texts(text)) for text in every], axis=-1)
         np.testing.assert_array_equal(alone, read(texts(*every, "1e3"))[..., :-1])
+
+
+def test_the_short_cut_for_times_reads_only_its_own_slice():
+    plain, other = "2024-01-31 16:30:00", "2024-01-31T16:30:00"
+    column = texts(plain, other, plain)
+    found = [cells.date_spellings(column[i : i + 1])[1][0] for i in range(3)]
+    assert [cells.TIME_FORMATS[i][0] for i in found] == [" ", "T", " "]
 
 
 @pytest.mark.parametrize("decimals", [0, 1, 3, 15])
