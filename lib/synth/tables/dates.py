@@ -48,7 +48,7 @@ def _pattern(format: str) -> str | None:
             pattern += rf"\s*(?P<{part[1]}>{field})"
         else:
             return None
-    return f"^{pattern}$" if "(?P<" in pattern else None
+    return f"^{pattern}$"
 
 
 def _offset(zone: str) -> int:

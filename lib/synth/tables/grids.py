@@ -26,7 +26,8 @@ _LIGHT = 1 / 100, 2  # up to this, a bin is merged with its neighbour
 _HEAVY = 1 / 20, 6  # a bin is split in two for each time that it holds this
 _DOMINANT = 0.4, 4  # its rows may lie in a far narrower range, so it gets many pieces
 _MAX_PIECES = 20
-_OUTER_SIGMAS = 5  # a first or last bin above this is split in three, to find where the rows end
+_OUTER_SIGMAS = 5  # a first or last bin above this is split, to find where the rows end
+_PROBE_PIECES = 3  # of such a bin, and of a full one among clusters
 
 # A column lies in clusters if many rows lie on each side of an empty stretch, and the full bins
 # beside it would lead one to expect many there too. In sigmas; lower: more columns get extra bins.
@@ -35,6 +36,8 @@ _CLUSTERED_BINS = 1.25  # times the usual number
 _MOST_BINS = 52  # with the tails' 12, this is the room that a column keeps for bins
 _FENCES = 3, 12  # a wide bin is cut at so many of its neighbour's widths from that neighbour
 
+# In `final_bins`, what each row of a joined bin costs, where a misplaced row costs 1.
+_ROW_COST, _CLUSTERED_ROW_COST = 1 / 3, 1 / 20
 _OUTER_WIDTH = 2.5  # times what its neighbour's density needs; larger: tails are exaggerated
 _TAIL_REACHES = 0.04, 0.12, 0.3, 0.7, 1.4, 2.8  # of the tails' bins, in widths of the range
 
@@ -178,7 +181,8 @@ def next_grid(
         gathered += count
         if count > light:
             outer = i in (0, len(mass) - 1) and count > _OUTER_SIGMAS * sigma
-            pieces = max(2 * count / heavy, 3 * outer, 3 * (clustered and count > _FULL * sigma))
+            probed = outer or (clustered and count > _FULL * sigma)
+            pieces = max(2 * count / heavy, _PROBE_PIECES * probed)
             if count > _level(mass, sigma, _DOMINANT):
                 pieces = max(pieces, min(count / sigma, _MAX_PIECES))
             kept += list(_split(column, edges[i], edges[i + 1], pieces))
@@ -202,7 +206,7 @@ def final_bins(
     parts = [_split(column, edges[i], edges[i + 1], pieces[i]) for i in range(len(mass))]
     fine = np.unique(column.snap(np.concatenate(parts)))
     spread = np.ptp(np.interp([0.05, 0.95], below / below[-1], edges))
-    heavy = 1 / 20 if clustered else 1 / 3
+    heavy = _CLUSTERED_ROW_COST if clustered else _ROW_COST
     most = round(most * _CLUSTERED_BINS) if clustered else most
     while len(fine) > most + 1:
         height = np.interp(fine, edges, below)

@@ -31,7 +31,7 @@ _FORMATS = {
     "clock": spelling.CLOCK_FORMATS,
 }
 _FORMAT_ENDS = np.cumsum([len(formats) for formats in _FORMATS.values()])
-_ZEROS = r"[.,]0+[^\deE]*$"
+_ZEROS = r"[.,]0+\D*$"
 # The histogram "digits" has three parts: numbers of decimals, widths of zero-padded integers, and
 # numbers of decimals that are all 0. These are where the second and the third start.
 _WIDTHS, _ZERO_PLACES = MAX_DECIMALS + 1, MAX_DECIMALS + 19

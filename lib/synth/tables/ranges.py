@@ -14,6 +14,7 @@ from lib.synth.tables.column import Column, round_step
 from lib.synth.tables.values import SMALL
 
 WINDOWS = (1, 2, 4)  # so many neighbouring bins are tested together, to see rows that are spread
+_GRAINS = 50  # the ends of a range are rounded outwards, by about one part in so many
 _REPEAT_SIGMAS = 3.6  # a first look that shows this much is repeated. Lower: more are paid for
 # A fence lies beyond a quartile by this many times the quartile's distance from the median.
 # Larger: a small table keeps more of a long tail, and overshoots a short one further.
@@ -132,7 +133,7 @@ class RangeSearch:
             low, high = max(low, least - room), min(high, most + room)
         if self.low > 0 and not column.dated:
             low = max(low, 0)
-        grain = column.step * round_step(max((high - low) / column.step / 50, 1))
+        grain = column.step * round_step(max((high - low) / column.step / _GRAINS, 1))
         return column.snap(edges.clip(np.floor(low / grain) * grain, np.ceil(high / grain) * grain))
 
     def with_tails(self, tails: Floats, noisy: Floats, sigma: float, *, sigmas: float) -> Floats:
