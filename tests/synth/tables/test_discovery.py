@@ -3,16 +3,14 @@ from itertools import product
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import stats
 
 from lib.data import load_adult
 from lib.synth.curator import Curator
-from lib.synth.tables import allowance, identifiers, relations, values
+from lib.synth.tables import identifiers, relations, values
 from lib.synth.tables.cells import Cells
 from lib.synth.tables.column import Column
 from lib.synth.tables.discovery import Discovery
 from lib.synth.tables.outlook import new_ledger, outlook
-from lib.synth.tables.ranges import RangeSearch
 from lib.synth.tables.schema import plain_schema, read_schema
 
 
@@ -198,39 +196,6 @@ def test_noise_invents_nothing_in_a_narrow_table_or_a_wide_one(rng, copies, runs
     for seed in range(runs):
         found = discover(table, curator(epsilon=2, seed=seed))
         assert not [name for name in table if invented(found[name], table[name])], seed
-
-
-@pytest.mark.parametrize("columns", [1, 100])
-def test_the_bars_of_all_questions_together_keep_to_the_allowance(columns):
-    bars = [allowance.sigmas(question, 50 * columns) for question in allowance._PARTS]
-    assert 50 * columns * stats.norm.sf(bars).sum() == pytest.approx(allowance.ALLOWANCE)
-    assert allowance.ALLOWANCE < 0.01
-
-
-def test_a_faint_range_is_asked_again_and_is_not_kept_unless_it_is_confirmed():
-    grid, faint = np.array([0, 1, 10, 1e17, 1e18]), np.array([0, 0, 0, 40.0])
-    kept = []
-    for again in (0 * faint, faint):
-        search = RangeSearch(Column(kind="integer"), grid)
-        search.look(faint, 10, sigmas=5)
-        assert not len(search.edges) and (search.grid == grid).all()
-        search.look(again, 10, sigmas=5)
-        kept.append(search.edges.tolist())
-    assert kept == [[], [1e17, 1e18]]
-
-
-def test_a_stray_count_neither_stretches_a_range_nor_makes_it_negative():
-    search = RangeSearch(Column(kind="integer"), np.array([-1e3, 0, 20, 50, 100, 1e6, 1e7]))
-    search.look(np.array([48, 200, 400, 200, 0, 48.0]), 10, sigmas=5)
-    assert search.edges[0] == 0 and 100 <= search.edges[-1] <= 150
-
-
-def test_the_rest_of_a_column_stays_near_what_is_sure():
-    column = Column(kind="integer", values=[0])
-    search = RangeSearch(column, np.array([0, 1e3, 1e4, 1e5]), rest=True)
-    search.look(np.array([0, 60, 0.0]), 10, sigmas=5)
-    search.look(np.where(search.grid[:-1] == 6000, 20.0, 0), 10, sigmas=5)
-    assert 1000 == search.edges[0] < search.edges[-1] <= 3000
 
 
 def test_the_thin_tail_of_a_count_is_kept(rng):

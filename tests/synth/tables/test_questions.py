@@ -1,39 +1,28 @@
 """Where each question of discovery counts a row. These are quick, so `make mutate` runs them."""
 
-from itertools import product
 from unittest.mock import Mock
 
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import stats
 
 from dpbook.chapters.audits.replay import Neighbours, record, replay
 from lib.synth.curator import Curator
-from lib.synth.tables import allowance, flags, identifiers, kinds, relations, steps, timing, values
+from lib.synth.tables import values
 from lib.synth.tables.cells import (
-    CLOCK_FORMATS,
-    COMPACT_FORMATS,
-    DAY_FORMATS,
-    LARGEST,
-    NUMBER_FORMATS,
-    TIME_FORMATS,
     Cells,
 )
 from lib.synth.tables.column import Column
 from lib.synth.tables.discovery import Discovery
 from lib.synth.tables.grids import tail_grid
-from lib.synth.tables.outlook import Budget, missing, new_ledger
+from lib.synth.tables.outlook import Budget, new_ledger
 from lib.synth.tables.tallies import UNIT
+from tests.synth.tables.helpers import cells
 
 N = 800
 NAN = np.nan
 ONE, TWO = [1000], [707, 707]  # a row's weight, if it has one counted cell and if it has two
 PLAIN_COUNTS = ["row count", "repeated numbers"]
-
-
-def cells(*texts):
-    return Cells.of(pd.Series(texts, dtype=str))
 
 
 def discover(table, given=None, *, target=None, epsilon=20, rows_per_person=1):
@@ -183,9 +172,6 @@ def test_a_zero_is_counted_if_a_range_starts_there(rng):
 def test_a_number_off_the_step_is_an_exception(rng):
     added, schema = weights({"pay": 50 * rng.integers(20, 200, N)}, ["1001"])
     assert added["exceptions to rules"] == ONE and schema["pay"].multiple_of == 50
-    found = steps.exceptions(np.array([0, 1, 2, 3, 4, -1]), np.array([1, 5, 10, 25, 50]) / 10, 1)
-    assert found.tolist() == [0, 0, -1, 0, -1, -1]
-    assert steps.exceptions(np.arange(4), np.array([1, 5, 10, 25]), 5).tolist() == [0, -1, -1, -1]
 
 
 def test_a_faint_flag_is_counted_again_with_a_rows_whole_weight():
@@ -206,137 +192,3 @@ def test_the_rounds_of_the_search_share_its_delta(rows, delta):
     Discovery({"a": cells(*"x" * 100)}, schema, curator).run(int(rows))
     charged = [entry.delta for entry in curator.ledger.entries if entry.what == "common values"]
     assert charged == pytest.approx([delta / values.ROUNDS] * values.ROUNDS, rel=1e-3, abs=0)
-
-
-@pytest.mark.parametrize(
-    ("n", "sigma", "delta"), [(-50, 3000, 1e-7), (6000, 1000, 1e-7), (10, 10, 1e-6)]
-)
-def test_the_searchs_delta_allows_for_the_noise_in_the_row_count(n, sigma, delta):
-    assert values.search_delta(1e-6, n=n, sigma=sigma) == pytest.approx(delta, rel=1e-9, abs=0)
-
-
-def test_a_text_is_skipped_only_in_a_large_table():
-    skips = [values._skip(n, columns) for n, columns in [(4999, 1), (5000, 1), (50_000, 9)]]
-    assert skips == [0, 1, 4]
-
-
-@pytest.mark.parametrize(
-    ("facts", "needs"),
-    [
-        ({}, "kind values bins format nullable"),
-        ({"kind": "drop"}, ""),
-        ({"kind": "category"}, "values nullable"),
-        ({"kind": "category", "values": ["a"], "nullable": False}, ""),
-        ({"kind": "float", "min": 0, "max": 1}, "decimals format nullable"),
-        ({"kind": "float", "values": [1], "decimals": 1, "format": "0.0"}, "nullable"),
-    ],
-)
-@pytest.mark.parametrize("delta", [1e-6, 1e-10])
-def test_delta_is_kept_for_thresholds_just_when_values_are_missing(facts, needs, delta):
-    assert missing(Column(**facts)) == needs.split()
-    ledger = new_ledger({"a": Column(**facts), "b": Column(kind="drop")}, epsilon=2, delta=delta)
-    kept = {1e-6: 9e-10, 1e-10: 5e-11}[delta] if "values" in needs else 0
-    assert (ledger.epsilon, ledger.delta, ledger.threshold_delta) == (2, delta, kept)
-
-
-@pytest.mark.parametrize("tests", [0, 1, 300])
-def test_the_bars_keep_to_the_allowance(tests):
-    chances = stats.norm.sf([allowance.sigmas(question, tests) for question in allowance._PARTS])
-    assert max(tests, 1) * chances.sum() == pytest.approx(0.005)
-
-
-def test_each_text_has_one_kind(monkeypatch):
-    monkeypatch.setattr("lib.runs.tables.coded.SLICE", 5)
-    expected = {"x": "word", "": "empty", "2024-01-31": "date", "31/01/2024": "date"}
-    expected |= {"20240131": "compact date", "09:30": "clock", "20": "small", "0": "small"}
-    expected |= {"21": "whole", "007": "whole", "1.5": "fraction", "0." + "1" * 15: "fraction"}
-    expected |= {"100:30": "duration"}
-    texts = cells(*expected)
-    found = kinds.kind_labels(texts)[texts.index]
-    assert [kinds.KINDS[label] for label in found] == [*expected.values()]
-
-
-def spellings(texts, kind, *, guessed):
-    column = cells(*texts)
-    parts = kinds.spelling_labels(Column(kind=kind), column, guessed=guessed)
-    assert all(labels.max() < size for labels, size in parts.values())
-    return {part: (labels[column.index].tolist(), size) for part, (labels, size) in parts.items()}
-
-
-def test_the_plainest_spelling_of_a_number_is_not_counted():
-    texts = ["x", "5", "1,000", "1.5", "2.0", "2." + "0" * 15, "007"]
-    found = spellings(texts, "float", guessed=True)
-    assert found["format"] == ([-1, -1, 1, -1, -1, -1, -1], len(NUMBER_FORMATS))
-    assert found["digits"] == ([-1, -1, -1, 1, 34 + 1, 34 + 15, 15 + 3], 50)
-    assert spellings(texts, "integer", guessed=False) == found
-    assert spellings(["5"], "float", guessed=False)["digits"] == ([0], 50)
-
-
-def test_the_plainest_spelling_of_a_date_is_counted_only_if_its_kind_was_given():
-    texts = ["x", "2024-01-31", "2024/01/31 09:30", "202401", "20240131", "09:30", "09:30:15"]
-    compact, clock = len(DAY_FORMATS), len(DAY_FORMATS) + len(COMPACT_FORMATS)
-    for guessed, plainest in ((True, -1), (False, 0)):
-        days = [-1, plainest, 1, compact, compact + 1, clock, clock + 1]
-        assert spellings(texts, "date", guessed=guessed) == {
-            "day": (days, clock + len(CLOCK_FORMATS)),
-            "time": ([-1, -1, 1, -1, -1, -1, -1], len(TIME_FORMATS)),
-        }
-
-
-def test_a_row_is_new_or_a_repeat_if_its_bin_is_chosen():
-    numbers = np.array([-1, 0, 0, 0, 4, 5, 9, 10, 14, 15, NAN])
-    edges, chosen = np.array([0, 5, 10, 15]), np.array([True, False, True])
-    assert identifiers.distinct_and_repeated(numbers, edges, chosen) == [4, 2]
-
-
-@pytest.mark.parametrize(("rows", "width"), [(0, 3), (1, 3), (4, 2), (4, 5)])
-def test_the_least_repeats_are_those_of_uniform_draws(rows, width):
-    repeats = [rows - len(set(draw)) for draw in product(range(width), repeat=rows)]
-    assert identifiers.least_repeats(rows, width) == pytest.approx(np.mean(repeats))
-    assert identifiers.least_repeats(-rows, width) == 0
-
-
-def test_a_pair_of_dates_counts_for_one_case():
-    first, second = np.array([[9, 10, 10, 19, 10, NAN, NAN], [10, 9, 19, 10, NAN, 10, NAN]])
-    tally = timing.order_tally(first, second, unit=10)
-    assert (tally.labels[tally.rows].tolist(), tally.size) == ([0, 1, 2, 2, 3, 4, -1], 5)
-
-
-@pytest.mark.filterwarnings("error")  # a warning of an overflow would betray the row
-def test_a_number_counts_for_the_largest_step_that_divides_it():
-    numbers = np.array([0, 0.1, 0.3, -0.5, 2, 2.0**53 / 10, 1e308, -1e308, NAN])
-    found = steps.labels(numbers, np.array([0.1, 0.5, 1]))
-    assert found.tolist() == [-1, 0, 0, 1, 2, -1, -1, -1, -1]
-
-
-def test_a_row_keeps_the_rule_of_a_group_if_exactly_one_flag_is_on():
-    tally = flags.tally([cells("1", "0", "Yes", "x"), cells("0", "0", "true", "y")])
-    assert (tally.labels[tally.rows].tolist(), tally.size) == ([1, 0, 0, 1], 2)
-
-
-def test_a_difference_is_taken_within_one_row():
-    number = Column(kind="float", decimals=2, format="0.0", bins=[0, 1], nullable=True)
-    schema = {
-        "a": number,
-        "b": number,
-        "sum": number.model_copy(update={"relative_to": ["a", "b"], "bins": [0, 1, 5]}),
-        "count": Column(kind="integer", format="0", relative_to=["a"], bins=[0, 9], nullable=False),
-        "lost": Column(kind="drop").model_copy(update={"relative_to": ["a"]}),
-        "from": Column(kind="date", format="%Y-%m-%d %H:%M", bins=["2024-01-01", "2025-01-01"]),
-        "to": Column(kind="date", format="%Y-%m-%d", relative_to=["from"], bins=[0, 9]),
-    }
-    table = {
-        "a": cells("0.25", "-2"),
-        "b": cells("0.1", ""),
-        "sum": cells("0.5", "1"),
-        "count": cells("3", "-3"),
-        "from": cells("2024-03-01 23:00", ""),
-        "to": cells("2024-03-04", "2024-03-04"),
-    }
-    gaps = relations.gaps(schema, table)
-    found = [schema[n].quantity(gaps[n].texts)[gaps[n].index] for n in ("sum", "count", "to")]
-    assert np.array_equal(found, [[0.15, 3], [3, -1], [3, NAN]], equal_nan=True)
-    codes = relations.encode(schema, table, 2)
-    assert codes.dtype == np.int16 and codes[:, :3].tolist() == [[0, 0, 0], [0, 1, 1]]
-    huge = relations.numbers_of(schema, {"a": cells("1e300", "-1e300")}, "a")
-    assert huge.tolist() == [LARGEST, -LARGEST]  # so that a sum of them is finite

@@ -7,8 +7,10 @@ import pytest
 from lib.errors import InputError
 from lib.synth import Generator, synthesize
 from lib.synth.tables import relations
-from lib.synth.tables.cells import Cells
+from lib.synth.tables.cells import LARGEST, Cells
+from lib.synth.tables.column import Column
 from lib.synth.tables.schema import plain_schema, read_schema
+from tests.synth.tables.helpers import cells
 
 MONEY = {"kind": "float", "min": 0, "max": 50, "decimals": 2, "format": "0.0", "nullable": True}
 DATE = {"kind": "date", "min": "2024-01-01", "max": "2024-12-31", "nullable": False}
@@ -176,3 +178,78 @@ def test_a_given_step_and_the_hours_of_a_clock_are_kept():
     rows = relations.draw(schema, lambda n, _: rng.integers(sizes, size=(n, 2)), 99, rng)
     assert set(rows["dose"]) == {"2.5", "5.0", "7.5", "10.0"}
     assert set(rows["at"]) == {"23:00", "23:30"}
+
+
+def test_a_difference_is_taken_within_one_row():
+    number = Column(kind="float", decimals=2, format="0.0", bins=[0, 1], nullable=True)
+    schema = {
+        "a": number,
+        "b": number,
+        "sum": number.model_copy(update={"relative_to": ["a", "b"], "bins": [0, 1, 5]}),
+        "count": Column(kind="integer", format="0", relative_to=["a"], bins=[0, 9], nullable=False),
+        "lost": Column(kind="drop").model_copy(update={"relative_to": ["a"]}),
+        "from": Column(kind="date", format="%Y-%m-%d %H:%M", bins=["2024-01-01", "2025-01-01"]),
+        "to": Column(kind="date", format="%Y-%m-%d", relative_to=["from"], bins=[0, 9]),
+    }
+    table = {
+        "a": cells("0.25", "-2"),
+        "b": cells("0.1", ""),
+        "sum": cells("0.5", "1"),
+        "count": cells("3", "-3"),
+        "from": cells("2024-03-01 23:00", ""),
+        "to": cells("2024-03-04", "2024-03-04"),
+    }
+    gaps = relations.gaps(schema, table)
+    found = [schema[n].quantity(gaps[n].texts)[gaps[n].index] for n in ("sum", "count", "to")]
+    assert np.array_equal(found, [[0.15, 3], [3, -1], [3, np.nan]], equal_nan=True)
+    codes = relations.encode(schema, table, 2)
+    assert codes.dtype == np.int16 and codes[:, :3].tolist() == [[0, 0, 0], [0, 1, 1]]
+    huge = relations.numbers_of(schema, {"a": cells("1e300", "-1e300")}, "a")
+    assert huge.tolist() == [LARGEST, -LARGEST]  # so that a sum of them is finite
+
+
+def test_bases_come_first_and_a_circle_is_refused_by_name():
+    schema = {"b": Column(relative_to=["a"]), "lost": Column(kind="drop"), "a": Column()}
+    assert relations.in_order(schema) == ["a", "b"]
+    with pytest.raises(InputError, match="'a' is relative_to itself"):
+        relations.in_order({"a": Column(relative_to=["a"])})
+
+
+@pytest.mark.parametrize(
+    ("kinds", "fits"),
+    [
+        (["integer", "float", None], True),
+        (["date", None], True),
+        (["date", "date", "date"], False),
+        (["date", "float"], False),
+        ([None, "category"], False),
+    ],
+)
+def test_a_date_is_relative_to_one_date_and_a_number_to_numbers(kinds, fits):
+    column, *bases = (Column(kind=kind) for kind in kinds)
+    assert relations.fits(column, bases) == fits
+
+
+NUMBERS, DATES = {"min": "1.5"}, {"max": "2024-01-01"}
+
+
+@pytest.mark.parametrize(
+    ("facts", "condition", "left"),
+    [
+        ({"values": ["a", "b"]}, ["lost", "B", "lost", ""], ["B", ""]),
+        ({"values": ["a", "b"]}, ["lost"], None),
+        ({"kind": "category"}, ["x"], ["x"]),
+        ({"kind": "integer", "values": [1]}, ["2"], ["2"]),
+        ({"kind": "drop"}, ["x"], None),
+        ({"kind": "integer"}, NUMBERS, NUMBERS),
+        ({"kind": "integer"}, DATES, None),
+        ({"kind": "date"}, DATES, DATES),
+        ({"kind": "date"}, NUMBERS, None),
+        ({}, NUMBERS, NUMBERS),
+        ({}, DATES, DATES),
+    ],
+)
+def test_a_rule_keeps_only_what_a_row_could_meet(facts, condition, left):
+    schema = {"a": Column(never=[{"a": ["x"], "b": condition}]), "b": Column(**facts)}
+    relations.prune(schema)
+    assert schema["a"].never == (left and [{"a": ["x"], "b": left}])

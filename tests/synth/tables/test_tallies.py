@@ -168,3 +168,9 @@ def test_two_faint_rounds_publish_a_value_but_not_with_what_it_got_as_a_candidat
     second = common.ask({"c": searched(["a", "b"], per_row=500)}, rho=1, delta=0.001)
     assert (list(first["c"]), list(second["c"])) == (["a"], ["b"])
     assert second["c"]["b"].per_row == pytest.approx((1000**2 + 500**2) / (1000 + 500))
+
+
+def test_a_histogram_counts_as_one_unless_it_has_more_emphasis():
+    row = np.array([0])
+    counts = weighted_counts([ColumnTally(row, row, 1), ColumnTally(row, row, 1, 3)])
+    assert np.concatenate(counts).tolist() == [500, 866]
