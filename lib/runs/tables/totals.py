@@ -21,6 +21,7 @@ _TOTALS = (
 _MEANS = "sum|averages?|mean|median|mittelwert|moyenne|promedio|итого|合计|合計"
 _LABEL = re.compile(rf"(?i)\W*(({_TOTALS})\b.{{0,20}}|({_MEANS})\W*)")
 _SUBTOTAL = rf"(?i)\b({_TOTALS})\b"
+_MARKS = ",' \t\n\f\r$€£¥"  # of thousands and of currency
 _ENOUGH = 10  # rows; among fewer, one may be the sum of the others by chance
 _END = 3  # a row with a total's label is suspect among so many at either end
 
@@ -35,9 +36,13 @@ def _amounts(column: pa.DictionaryArray) -> NDArray:
             plain = pc.replace_substring(pc.replace_substring(plain, ".", ""), ",", ".")
         if (numbers := plain_numbers(plain)) is not None:
             return np.where(np.abs(numbers) < 1e18, numbers, 0)
-        plain = pc.replace_substring_regex(plain, r"[,'\s$€£¥]", "")
+        # Times and words fail this test, which is quicker than the patterns.
+        maybe = pc.equal(pc.utf8_trim(plain, f"-.0123456789{_MARKS}"), "")
+        plain = pc.replace_substring_regex(plain.filter(maybe), f"[{_MARKS}]", "")
         plain = pc.if_else(pc.match_substring_regex(plain, r"^-?\d{1,18}(\.\d*)?$"), plain, "0")
-        return plain.cast(pa.float64()).to_numpy()
+        numbers = np.zeros(len(maybe))
+        numbers[maybe.to_numpy(zero_copy_only=False)] = plain.cast(pa.float64()).to_numpy()
+        return numbers
 
     return in_slices(read, texts)[column.indices.to_numpy()]
 

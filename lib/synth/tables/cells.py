@@ -277,9 +277,9 @@ def _between(texts: pa.Array, low: bytes, high: bytes) -> bool:
     if not len(fixed) or fixed.null_count:
         return False
     found = np.frombuffer(fixed.buffers()[1], np.uint8)[fixed.offset * len(low) :]
-    found = found[: len(fixed) * len(low)].reshape(-1, len(low))
-    least, most = np.frombuffer(low, np.uint8), np.frombuffer(high, np.uint8)
-    return bool((found - least <= most - least).all())  # a lower byte wraps round
+    least, most = (np.frombuffer(end * len(fixed), np.uint8) for end in (low, high))
+    found = found[: len(least)]
+    return bool((found >= least).all() and (found <= most).all())
 
 
 def _iso_seconds(texts: pa.Array) -> Floats | None:

@@ -51,11 +51,18 @@ def kind_labels(cells: Cells) -> NDArray:
 
 def _kind_labels(cells: Cells) -> NDArray:
     formats, digits = spelling.number_spellings(cells.texts)
+    may_be_time = matches(cells.texts, r"^\d+(:|$)")  # one pass over all texts, in place of three
+
+    def like(pattern: str) -> NDArray:
+        found = may_be_time.copy()
+        found[may_be_time] = matches(cells.texts.filter(may_be_time), pattern)
+        return found
+
     tests = {
         "empty": cells.position([""]) == 0,
-        "compact date": matches(cells.texts, spelling.COMPACT),
-        "clock": matches(cells.texts, spelling.CLOCK),
-        "duration": matches(cells.texts, r"^\d+(:[0-5]\d){1,2}$"),
+        "compact date": like(spelling.COMPACT),
+        "clock": like(spelling.CLOCK),
+        "duration": like(r"^\d+(:[0-5]\d){1,2}$"),
         "small": cells.position([str(number) for number in range(SMALL + 1)]) >= 0,
         "whole": (digits == 0) | (digits > MAX_DECIMALS),
         "fraction": formats >= 0,
