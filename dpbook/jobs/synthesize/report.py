@@ -1,6 +1,7 @@
 """What a `synthesize` run found: its summary, its warnings and its report. None is for release."""
 
 import math
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
@@ -18,10 +19,11 @@ from dpbook.jobs.synthesize.regressions import Regression, named_regressions, re
 from dpbook.jobs.synthesize.release import refusal
 from dpbook.jobs.synthesize.summary import Permission, Score, Summary
 from dpbook.jobs.synthesize.uses import good_for, not_for
-from dpbook.jobs.synthesize.verdict import Fitness
+from dpbook.jobs.synthesize.verdict import Fitness, Flaw, group_flaws
 from dpbook.report import Plot, Report, Verdict, counted, new_axes
 from dpbook.scores import BY_CHANCE
 from lib.dp import dp_tradeoff
+from lib.errors import InputError
 from lib.runs.tables.names import column_named
 from lib.synth.methods import method_named
 from lib.synth.tables.cells import Cells
@@ -29,7 +31,7 @@ from lib.synth.tables.generator import Generator, losses
 from lib.synth.tables.given import rows_with, spelt
 from lib.synth.tables.pipeline import capped
 from lib.synth.tables.record import Total
-from lib.synth.tables.schema import Schema, read_schema
+from lib.synth.tables.schema import read_schema
 
 _NAME_AN_ANALYSIS = (
     "For a regression whose intervals hold, name it. Run again with this release as generator, the "
@@ -65,18 +67,24 @@ def _budget_warnings(generator: Generator, total: Total | None) -> list[str]:
     return warnings
 
 
-def _group_warning(
-    real: pd.DataFrame, rows: pd.DataFrame, schema: Schema, given: dict[str, str]
-) -> str:
-    """How near the rows that were drawn with `given` are to the real rows with those values."""
+def _check_group(
+    real: pd.DataFrame, rows: pd.DataFrame, generator: Generator, given: dict[str, str]
+) -> tuple[str, list[Flaw]]:
+    """A warning and the flaws, from comparing `rows` with the real ones that have `given`."""
+    schema = read_schema(generator.schema)
     group = real.iloc[np.flatnonzero(rows_with(schema, real, spelt(schema, given)))]
-    text = "The verdict is on rows drawn without given. The table has "
-    text += f"{counted(len(group), 'rows')} with the given values."
-    if len(group) and len(rows):
+    text = f"The table has {counted(len(group), 'rows')} with the given values."
+    found = None
+    if len(group):
+        if 2 * len(rows) < (enough := min(len(group), MOST_ROWS)):
+            with suppress(InputError):  # the values are nearly too rare to draw
+                rng = np.random.default_rng(0)
+                rows = generator.sample(enough, given=given, rng=rng, text=True)
         found = Comparison(group, rows, schema)
-        text += f" The released rows differ most from those in {found.furthest!r}, where "
+        text += f" The copy differs most from those in {found.furthest!r}, where "
         text += f"{found.distance(found.furthest):.0%} of the cells would have to change."
-    return text
+    text += " The other checks, and the report's charts, use rows drawn without given."
+    return text, list(group_flaws(found, list(rows)))
 
 
 def _tradeoff_plot(epsilon: float, delta: float, unit: str) -> Plot:
@@ -121,6 +129,7 @@ class Findings:
         warnings = [*self.doubts, *losses(generator)]
         real = job.table
         scores = []
+        flaws: list[Flaw] = []
         if real is not None:
             if s.person_column is not None:
                 real, left_out = _rows_used(real, s.person_column, s.max_rows_per_person)
@@ -129,7 +138,8 @@ class Findings:
             enough = min(len(real), MOST_ROWS)
             judged = rows
             if s.given:
-                warnings.append(_group_warning(real, rows, self.schema, s.given_values))
+                warning, flaws = _check_group(real, rows, generator, s.given_values)
+                warnings.append(warning)
             # With too few rows, chance would pass for the generator's faults.
             if s.given or 2 * len(rows) < enough:
                 judged = generator.sample(enough, rng=np.random.default_rng(0), text=True)
@@ -138,7 +148,7 @@ class Findings:
                 self.named = named_regressions(self.facts["estimates"], self.schema, real, judged)
                 if self.target and self.target in judged:
                     scores = self.comparison.scores(self.target)
-        self.fitness = Fitness(generator, real, self.comparison, self.target, scores)
+        self.fitness = Fitness(generator, real, self.comparison, self.target, scores, flaws)
         self.regressions = regressions(self.comparison, self.target) if self.comparison else []
         warnings = [self.refusal, *warnings] if self.refusal else warnings
         self.summary = self._summary(scores, warnings)
@@ -156,7 +166,8 @@ class Findings:
             "format_version": 1,
             "verdict": self.fitness.summary(),
             "may_publish": self._permission(),
-            "good_for": good_for(self.fitness, scores),
+            # The scores are not those of rows with given values.
+            "good_for": good_for(self.fitness, [] if s.given else scores),
             "not_for": not_for(self.fitness, scores, self.regressions, self.named),
             "publishable": facts["publishable"],
             "guarantee": facts["guarantee"],
@@ -192,7 +203,9 @@ class Findings:
             claim += f" (epsilon {math.ceil(strict * 100) / 100:g} at delta 1e-9)"
         again = " The saved generator drew them, at no further cost." if self.job.saved else ""
         rows = counted(summary["n_rows"], "rows")
-        return f"{rows} of {kept} by method {summary['method']}; {claim}.{again}{self._so_far()}"
+        given = " and ".join(f"{n} = {x!r}" for n, x in self.job.settings.given_values.items())
+        made = f"{rows} of {kept} by method {summary['method']}{given and ', all with '}{given}"
+        return f"{made}; {claim}.{again}{self._so_far()}"
 
     def _so_far(self) -> str:
         total = self.job.total

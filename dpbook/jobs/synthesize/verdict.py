@@ -4,7 +4,7 @@ Every rule compares the copy with its own table, in shares of rows or of what th
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -43,6 +43,10 @@ _CHANGE_THE_METHOD = f"Use method {_BEST_METHOD}, which is the most accurate."
 _DECLARE_ORDER = "If an order always holds, declare it in a schema, with relative_to and min: 0."
 _DECLARE_NEVER = (
     "If it is publicly known that two values never go together, say so in a schema, with never."
+)
+_GIVE_LESS = (
+    "The generator knows little about a small group. Draw from it again, at no cost, with fewer or "
+    "commoner given values."
 )
 _NAME_THE_PERSON = (
     "If one person has many rows, set person_column: without it their values are published."
@@ -244,6 +248,20 @@ def _order_flaws(found: Comparison) -> Iterator[Flaw]:
                 break
 
 
+def group_flaws(group: Comparison | None, names: list[str]) -> Iterator[Flaw]:
+    """Of rows drawn with `given`. `group` compares them with the real rows that have those values.
+
+    None is grave, since the generator that is released with them may be sound.
+    """
+    for name in names:
+        if group is None:
+            text = "It could not be checked, since no real row has the given values."
+            yield Flaw(name, False, text, _GIVE_LESS)
+        elif (distance := group.distance(name)) > _DISTANCE[0]:
+            text = f"Among rows with the given values, {distance:.0%} of its cells would have to "
+            yield Flaw(name, False, text + "change to match the table.", _GIVE_LESS)
+
+
 class Skill(NamedTuple):
     """The score of a model that learns from the copy, from real rows, and from no other column."""
 
@@ -295,6 +313,7 @@ class Fitness:
         found: Comparison | None,
         target: str | None,
         scores: list[Score],
+        more_flaws: Iterable[Flaw] = (),
     ) -> None:
         self.facts = facts = generator.facts
         self.names = list(generator.schema["columns"])
@@ -323,6 +342,7 @@ class Fitness:
             self.flaws.append(Flaw(None, True, "All its rows are the same.", remedy))
         if found:
             self.flaws += self._blame_the_schema(found, list(self._differences(found, scores)))
+        self.flaws += more_flaws
         self.fit = self._overall(target)
 
     def _differences(self, found: Comparison, scores: list[Score]) -> Iterator[Flaw]:

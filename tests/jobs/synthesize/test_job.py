@@ -429,6 +429,7 @@ def test_given_is_checked_before_spending_and_can_be_mended_after_it(tmp_path, s
     assert findings.job.resumed and findings.summary["n_runs"] == 1
     assert "400 rows with the given values" in findings.summary["warnings"][-1]
     assert findings.summary["verdict"]["columns"]["sex"]["fit"] != "unfit"
+    assert "all with sex = 'F'" in findings.verdict().headline
     assert set(pd.read_csv(tmp_path / "out/release/synthetic.csv")["sex"]) == {"F"}
     assert b"one group" in released(tmp_path)["README.html"]
     with pytest.raises(InputError, match="another given"):

@@ -7,8 +7,9 @@ from sklearn.metrics import roc_auc_score
 
 from dpbook.jobs.synthesize import comparison
 from dpbook.jobs.synthesize.comparison import Comparison
+from dpbook.jobs.synthesize.report import _check_group
 from dpbook.jobs.synthesize.verdict import Fitness
-from lib.synth.tables.schema import read_schema
+from lib.synth.tables.schema import plain_schema, read_schema
 
 NUMBER = {"kind": "float", "bins": [-1e6, 1e6]}
 COLUMNS = dict.fromkeys(["income", "value", "rare", "code", "start", "end"], NUMBER)
@@ -228,3 +229,17 @@ def test_the_stand_in_matches_the_rare_categories_and_their_loss_is_still_a_flaw
     problem = f"It lacks the categories of {share} of real rows, and has (other) for them."
     assert verdict["columns"]["town"] == {"fit": fit, "problems": [problem]}
     assert verdict["reasons"] == [f"{'Unfit' if fit == 'unfit' else 'Partly fit'} columns: 'town'."]
+
+
+def test_rows_with_given_values_are_judged_against_the_real_rows_with_those():
+    real = people(0).astype(str)
+    schema = plain_schema(read_schema({"columns": COLUMNS}))
+    rich = people(1).query("rich").astype(str)
+    generator = SimpleNamespace(schema=schema, sample=lambda n, **_: rich[:n])
+
+    def flawed(rows, **given):
+        return {flaw.column for flaw in _check_group(real, rows, generator, given)[1]}
+
+    assert flawed(rich, rich="True") == flawed(rich[:10], rich="True") == set()
+    assert flawed(real.assign(rich="True"), rich="True") == {"income", "value"}
+    assert flawed(rich.assign(code="5"), code="5") == set(real)
