@@ -14,7 +14,7 @@ import numpy as np
 from dpbook.report import Report, Verdict, counted
 from lib.dp import dp_tradeoff
 from lib.synth.methods import method_named
-from lib.synth.tables.column import Column
+from lib.synth.tables.column import DAY, Column
 from lib.synth.tables.generator import Facts, Generator, for_release
 from lib.synth.tables.schema import read_schema
 
@@ -71,7 +71,8 @@ def described(column: Column) -> str:
         high = column.end(edges[-1] - column.step)
         parts.append(f"{low} to {high} in {counted(len(edges) - 1, 'bins')}")
     if column.relative_to:
-        parts.append(f"relative to {' + '.join(column.relative_to)}")
+        unit = f" in {'days' if column.unit == DAY else 'seconds'}" * (column.kind == "date")
+        parts.append(f"as a difference{unit} from {' + '.join(column.relative_to)}")
     if column.nullable:
         parts.append("empty cells")
     return f"Of kind {column.kind}: {', '.join(parts)}"
