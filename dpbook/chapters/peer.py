@@ -53,7 +53,8 @@ class TextAttack:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self.home = cached_folder("textattack", [requirements(), sys.version], _install)
+        key = [requirements(), sys.version]
+        self.home = cached_folder("textattack", key, _install, by_source=False)
         link_packages(folder)
 
     @contextmanager

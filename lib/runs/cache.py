@@ -85,14 +85,17 @@ def source_hash(code: Callable[..., object]) -> str:
     return digest(_package_hash("lib"), _package_hash("dpbook"), own)
 
 
-def cached_folder(name: str, key: object, build: Callable[[Path], object]) -> Path:
+def cached_folder(
+    name: str, key: object, build: Callable[[Path], object], *, by_source: bool = True
+) -> Path:
     """The folder that `build` filled for this `key`. One process builds it while others wait.
 
     `key` holds the data and the parameters, and the `source_hash` of any function or class that
-    `build` was handed by its caller. That of `build` itself is added here.
+    `build` was handed by its caller. That of `build` itself is added here, unless `by_source` is
+    false because the folder holds nothing that our code computed.
     """
     root = Path(os.environ.get("DPBOOK_CACHE") or user_cache_path("dpbook") / "cache")
-    folder = root / f"{name}-{digest(key, source_hash(build))}"
+    folder = root / f"{name}-{digest(key, source_hash(build) if by_source else None)}"
     root.mkdir(parents=True, exist_ok=True)
     with FileLock(f"{folder}.lock"):
         if not folder.is_dir():

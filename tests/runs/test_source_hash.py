@@ -128,3 +128,12 @@ def test_code_itself_cannot_be_part_of_a_key():
     for thing in (cache, source_hash):
         with pytest.raises(TypeError, match="cannot be part of a key"):
             digest(thing)
+
+
+def test_a_folder_that_our_code_did_not_compute_outlives_a_change_of_source(monkeypatch):
+    def folders():
+        return [cached_folder("f", 0, print, by_source=flag) for flag in (True, False)]
+
+    before = folders()
+    monkeypatch.setattr(cache, "source_hash", lambda code: "changed")
+    assert [old == new for old, new in zip(before, folders(), strict=True)] == [False, True]
