@@ -207,11 +207,13 @@ def _verdict(plan: RunPlan, summary: FilterSummary, cheap: CheapTrial, *, alone:
         (few, "caution", f"Certified against padding, but often not against {edits} as well."),
         (unsure, "caution", "Certified, but on too few texts to be sure."),
         (costly, "caution", "Certified, at a cost in recall."),
+        (cheap.beaten, "caution", "Certified, but a cheap attack beats it."),
         (True, "good", "Fit to use against this threat."),
     ]
     level, answer = next((level, answer) for holds, level, answer in answers if holds)
 
     reasons = [*summary["floors_missed"], _promise(summary)]
+    reasons += [] if cheap.worse else cheap.weakest_spot()
     if not alone:
         reasons.append(
             "A text is flagged if the filter or your model flags it, so no flag of yours is lost. "

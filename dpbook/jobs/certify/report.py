@@ -89,6 +89,7 @@ def _verdict(plan: RunPlan, summary: CertifySummary, cheap: CheapTrial) -> Verdi
         (weak, "caution", "Certified, but not clearly better than a constant answer."),
         (costly, "caution", "Certified, at a cost in accuracy."),
         (replaced, "caution", "Certified, but your model was replaced."),
+        (cheap.beaten, "caution", "Certified, but a cheap attack beats it."),
         (True, "good", "Fit to use against this threat."),
     ]
     level, answer = next((level, answer) for holds, level, answer in answers if holds)

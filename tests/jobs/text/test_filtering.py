@@ -11,7 +11,7 @@ from scipy.stats import binomtest
 
 from dpbook import jobs
 from dpbook.jobs import BelowFloor
-from dpbook.jobs.text.cheap import compare
+from dpbook.jobs.text.cheap import CheapTrial, compare
 from lib.errors import InputError
 from lib.text import load_defended
 from lib.text.attacks.cheap import CHEAP_ATTACKS, cheaply_attacked
@@ -189,15 +189,32 @@ def test_an_attack_with_flag_spends_its_rows_on_that_class_and_pads():
     assert "also flags 100.0% of 200 harmless texts" in page("b")
 
 
-@pytest.mark.parametrize("given", [{"flag": "Spam"}, {}], ids=["flag", "no flag"])
-def test_the_verdict_does_not_depend_on_how_rare_the_class_is(given):
+@pytest.mark.parametrize(
+    ("given", "wanted"),
+    [
+        ({"flag": "Spam"}, ("good", "Fit to use against this threat.")),
+        ({}, ("caution", "Certified, but a cheap attack beats it.")),
+    ],
+    ids=["flag", "no flag"],
+)
+def test_the_verdict_does_not_depend_on_how_rare_the_class_is(given, wanted):
     found = set()
     for n_ham in (100, 700):
         write("data", n_ham, 24)
         with Path("data.csv").open("a") as file:  # right, and not certified
             file.writelines(f"home {i},ham\n" for i in range(n_ham // 8))
         found.add(verdict(out_dir=str(n_ham), **given)[:2])
-    assert found == {("good", "Fit to use against this threat.")}
+    assert found == {wanted}
+
+
+def test_a_defence_that_falls_with_the_model_is_not_called_fit(monkeypatch):
+    report = jobs.run("certify", **usual("certify", {}))
+    padding = cheap(report.summary, "Spam")["chosen_padding"]
+    assert padding["undefended"] < 0.5 > padding["defended"] and not padding["clearly_worse"]
+    assert report.verdict.level == "caution" and "-p flag Spam" in report.verdict.advice[0]
+    assert "Fit to use" not in page()
+    monkeypatch.setattr(CheapTrial, "beaten", [])
+    assert verdict().level == "good"
 
 
 def test_too_few_validation_rows_say_what_they_allow():
