@@ -17,10 +17,14 @@ class Legacy(NamedTuple):
     defaults: Mapping[str, object] = {}
     #: A guard held out a fifth of its rows for validation, however few those were.
     few_validation_rows: bool = False
+    #: A guard's validation rows had all the copies of a text or none, and no text that was tested.
+    validation_by_text: bool = False
     #: An attack tried no substitute with a symbol or a space, such as `g@@d`.
     plain_substitutes: bool = False
     #: A model that another run had trained on part of the file was tested on all of it.
     tests_training_rows: bool = False
+    #: The attack `edits` had no first pass, and read no texts but those that it attacked.
+    no_first_pass: bool = False
 
 
 def _upgraded(old: dict[str, object]) -> dict[str, object]:
@@ -36,8 +40,10 @@ def _upgraded(old: dict[str, object]) -> dict[str, object]:
     legacy = Legacy(
         defaults,
         few_validation_rows=earliest,
+        validation_by_text=True,
         plain_substitutes=not old.get("symbols"),
         tests_training_rows=not old.get("guard"),
+        no_first_pass=True,
     )
     return old | {
         "early_stop": early_stop,

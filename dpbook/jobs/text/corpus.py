@@ -4,7 +4,7 @@ import json
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from itertools import cycle
+from itertools import cycle, zip_longest
 from pathlib import Path
 
 import numpy as np
@@ -102,13 +102,18 @@ def reused_rows(
     return warnings
 
 
+def splits_data(settings: TextSettings) -> bool:
+    """Whether a job that trains takes its training rows from the file that it tests."""
+    return not settings.train_data and settings.data not in BUILT_IN
+
+
 def split_for_training(
     settings: TextSettings, data: pd.DataFrame
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The rows offered for training, and the rows that may be tested."""
-    if settings.train_data or settings.data in BUILT_IN:
-        return _read_texts(settings.train_data or settings.data, "train", settings), data
-    return hold_out(data, seed=settings.seed)
+    if splits_data(settings):
+        return hold_out(data, seed=settings.seed)
+    return _read_texts(settings.train_data or settings.data, "train", settings), data
 
 
 def held_out_by(source: str, data: pd.DataFrame) -> pd.DataFrame | None:
@@ -154,6 +159,11 @@ class Padding:
         groups = sorted(rows.groupby("label"), key=lambda group: -len(group[1]))
         self._texts = {label: spread(part, PADDING_TEXTS) for label, part in groups if label}
         self._shares: dict[str, dict[str, float]] = {}
+
+    def texts(self, count: int) -> list[str]:
+        """At most `count` of the texts that they have read. The classes take turns."""
+        turns = zip_longest(*self._texts.values())
+        return [text for turn in turns for text in turn if text][:count]
 
     def _word_shares(self, label: str) -> dict[str, float]:
         if label not in self._shares:
@@ -214,13 +224,16 @@ def respell(rows: pd.DataFrame, classes: Sequence[str]) -> pd.DataFrame:
 
 
 def hold_out(
-    rows: pd.DataFrame, *, seed: int, one_in: int = 5
+    rows: pd.DataFrame, *, seed: int, one_in: int = 5, by_text: bool = True
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Most rows, and one in `one_in` of each label's texts. No text is on both sides."""
-    distinct = rows.drop_duplicates("text")
-    distinct = distinct.sample(frac=1, random_state=np.random.default_rng(seed))
-    held = distinct["text"][distinct.groupby("label").cumcount() % one_in == 1]
-    is_test = rows["text"].isin(held)
+    """Most rows, and one in `one_in` of each label's texts. No text is on both sides.
+
+    Without `by_text`, it is one in `one_in` of the rows, so each side has its share of a text.
+    """
+    units = rows.drop_duplicates("text") if by_text else rows
+    units = units.sample(frac=1, random_state=np.random.default_rng(seed))
+    held = units[units.groupby("label").cumcount() % one_in == 1]
+    is_test = rows["text"].isin(held["text"]) if by_text else rows.index.isin(held.index)
     if not is_test.any():
         raise InputError(f"{len(rows)} rows are too few to train on some and certify the others.")
     return rows[~is_test], rows[is_test]

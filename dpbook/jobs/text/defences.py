@@ -4,11 +4,13 @@ A guard is the method's own small model, which answers the texts that it is sure
 rest to the user's model (`thm-guard`).
 """
 
+from functools import partial
 from pathlib import Path
 from typing import cast
 
 import numpy as np
 import pandas as pd
+from scipy.special import bdtr
 
 from dpbook.folder import RunFolder
 from dpbook.jobs.text.corpus import (
@@ -16,7 +18,9 @@ from dpbook.jobs.text.corpus import (
     read_validation,
     respell,
     reused_rows,
+    rows_to_test,
     sample_rows,
+    splits_data,
     usable_rows,
 )
 from dpbook.jobs.text.models import GivenModel, trained_once, training
@@ -34,6 +38,8 @@ from lib.text.models.thresholds import choose_threshold, fewest_validation_rows,
 #: A guard takes three validation rows for each row tested, within these bounds. With more, its
 #: bound on the loss is tighter and it certifies more, but the user's model is asked more often.
 FEWEST_VALIDATION, MOST_VALIDATION = 1000, 5000
+#: The chance that honest repeats in `train_data` are taken for copies that someone made.
+COPIES_ALPHA = 0.001
 #: The share of the validation rows that the user's model must answer without an error.
 LEAST_ANSWERED = 0.9
 #: Rows on each side of the test of whether the user's model knows the training rows.
@@ -88,11 +94,26 @@ class SavedGuard(Defence):
         return self._guard
 
 
+def _without(rows: pd.DataFrame, others: pd.DataFrame) -> pd.DataFrame:
+    """The `rows` whose text is not in `others`."""
+    return rows[~rows["text"].isin(others["text"])]
+
+
+def _has_copies(train: pd.DataFrame, fresh: pd.DataFrame) -> bool:
+    """Whether training rows repeat one another clearly more often than `fresh` rows repeat them.
+
+    Then someone copied them, perhaps to balance the classes, and a copy is no test of the guard.
+    """
+    repeated = train["text"].duplicated(keep=False).mean()
+    return bool(bdtr(fresh["text"].isin(train["text"]).sum(), len(fresh), repeated) < COPIES_ALPHA)
+
+
 class NewGuard(Defence):
     """A guard that the job trains, and whose threshold it sets on validation rows.
 
     It shares out the `rows` to test, the `spare` rows of the data, and those `offered` for training
-    into `rows`, `train` and `validation`. No text that it holds out is in either of the others.
+    into `rows`, `train` and `validation`. The validation rows are a random sample, repeats and all:
+    a frequent text must weigh as much in the threshold as it will in service.
     """
 
     def __init__(
@@ -120,9 +141,10 @@ class NewGuard(Defence):
         # With only the fewest rows, one mistake would bar a threshold.
         given = read_validation(settings, model.classes)
         if given is None:
-            self.validation = self._validation_rows(labelled, spare, wanted=2 * fewest)
+            self.train, self.validation = self._share_out(labelled, spare, wanted=2 * fewest)
         else:
             self.validation = self._labelled(given)
+            self.train = _without(labelled, self.validation)
             self.warnings += reused_rows(self.validation, train=labelled, tested=rows)
         if len(self.validation) < fewest:
             raise InputError(
@@ -131,7 +153,6 @@ class NewGuard(Defence):
                 f"{len(self.validation):,}. Give more rows, as data or validation_data, or a "
                 f"larger max_accuracy_loss. {_NO_GUARD}"
             )
-        self.train = labelled[~labelled["text"].isin(self.validation["text"])]
         self._require_each_class(self.train)
 
         if given is not None and self._model_has_seen(self.validation):
@@ -174,26 +195,42 @@ class NewGuard(Defence):
                 f"Give some as train_data. {_NO_GUARD}"
             )
 
-    def _validation_rows(
+    def _share_out(
         self, train: pd.DataFrame, spare: pd.DataFrame, *, wanted: int
-    ) -> pd.DataFrame:
-        """Spare rows if there are enough, or else training rows, or else some of `self.rows`."""
-        seed = self._settings.seed
-        most = max(min(3 * len(self.rows), MOST_VALIDATION), FEWEST_VALIDATION, wanted)
+    ) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """The rows to train on, and the validation rows.
 
-        def split(rows: pd.DataFrame, one_in: int) -> tuple[pd.DataFrame, pd.DataFrame]:
+        Those are spare rows if there are enough, or else training rows, or else of `self.rows`.
+        """
+        settings = self._settings
+        old = legacy(settings.folder).validation_by_text
+        most = max(min(3 * len(self.rows), MOST_VALIDATION), FEWEST_VALIDATION, wanted)
+        sample = partial(sample_rows, limit=most, seed=settings.seed)
+
+        def split(
+            rows: pd.DataFrame, one_in: int, *, by_text: bool = old
+        ) -> tuple[pd.DataFrame, pd.DataFrame]:
             """Hold out a larger share, up to half, if the usual one is too few."""
             one_in = min(one_in, max(2, round(len(rows) / wanted))) if wanted else one_in
-            return hold_out(rows, seed=seed, one_in=one_in)
+            return hold_out(rows, seed=settings.seed, one_in=one_in, by_text=by_text)
 
-        validation = self._labelled(spare[~spare["text"].isin(self.rows["text"])])
+        if splits_data(settings) and not old:
+            pool = pd.concat([self.rows, spare]).sort_index()
+            whole = pd.concat([train, self._labelled(pool)])
+            # The file's split put all the repeats of a text on one side, so draw from both.
+            if not whole["text"].is_unique:
+                validation = sample(split(whole, one_in=5)[1])
+                self.rows = rows_to_test(settings, pool.drop(validation.index, errors="ignore"))
+                return train.drop(validation.index, errors="ignore"), validation
+
+        validation = self._labelled(_without(spare, self.rows) if old else spare)
         if len(validation) < max(FEWEST_VALIDATION, wanted):
-            apart = train[~train["text"].isin(self.rows["text"])]
-            if apart.empty:
+            if (untested := _without(train, self.rows)).empty:
                 raise InputError(
                     "A guard needs training rows that are not in data. Drop train_data."
                 )
-            _, validation = split(apart, one_in=5)
+            by_text = old or _has_copies(train, self.rows)
+            _, validation = split(untested if by_text else train, one_in=5, by_text=by_text)
             if self._model_has_seen(validation):
                 self.rows, validation = split(self.rows, one_in=3)
                 validation = self._labelled(validation)
@@ -202,7 +239,11 @@ class NewGuard(Defence):
                     "data are kept to set the guard's threshold, and only the rest are used. To "
                     "use them all, give other rows as validation_data."
                 )
-        return sample_rows(validation, limit=most, seed=seed)
+            elif not by_text:
+                validation = sample(validation)
+                return train.drop(validation.index), validation
+        validation = sample(validation)
+        return _without(train, validation), validation
 
     def _model_has_seen(self, suspect: pd.DataFrame) -> bool:
         """Whether the model beats its accuracy on `self.rows` there, by two standard errors."""

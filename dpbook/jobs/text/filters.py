@@ -88,7 +88,7 @@ class NewFilter(Defence):
         if given is not None:
             self.validation = given[given["label"] != flag]
             self.warnings += corpus.reused_rows(self.validation, train=usable, tested=pool)
-        elif settings.train_data or settings.data in corpus.BUILT_IN:
+        elif not corpus.splits_data(settings):
             self.validation = self._sample(usable)
             self.train = usable.drop(self.validation.index)
         else:

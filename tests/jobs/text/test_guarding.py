@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from dpbook.jobs.text.corpus import hold_out
 from lib.errors import InputError
 from lib.text import load_classifier, load_defended
 from tests.jobs.text import runs
@@ -178,3 +179,67 @@ def test_a_guard_that_costs_more_than_its_limit_on_the_test_rows_is_not_usable()
     assert "Not fit to use" in Path("certify/report.html").read_text()
     _, summary = certify(max_accuracy_loss=0.04, out_dir="b", **given)
     assert summary["clean_accuracy"] == 0.96 and "costs" not in " ".join(summary["warnings"])
+
+
+# The guard takes it for pos, and the model knows better.
+FREQUENT = f"{GOOD} but bad"
+
+
+def repeat(name, count):
+    with Path(f"{name}.csv").open("a") as file:
+        file.write(f"{FREQUENT},neg\n" * count)
+
+
+@pytest.mark.parametrize(
+    ("n_rows", "given"),
+    [
+        (1800, {}),
+        (1800, {"limit": 20}),
+        (180, {"train_data": "train.csv"}),
+        (1800, {"train_data": "train.csv", "limit": 50}),
+    ],
+    ids=["one file", "a sample of one file", "training rows", "spare rows"],
+)
+def test_a_frequent_text_has_its_share_of_the_validation_rows(n_rows, given):
+    write("data", n_rows)
+    repeat("data", n_rows // 9)
+    repeat("train", 111)
+    for seed in range(5):
+        plan = start(method="vote", seed=seed, **OWN | given)
+        validation, train = plan.defence.validation, plan.defence.train
+        assert 0.06 < (validation["text"] == FREQUENT).mean() < 0.14
+        used = [set(part.reset_index().itertuples(index=False)) for part in (train, plan.rows)]
+        assert not set(validation.reset_index().itertuples(index=False)) & set.union(*used)
+
+
+def test_a_guard_keeps_its_limit_on_a_frequent_text_that_it_never_trained_on():
+    Path("model.py").write_text(MODEL + "\nlast = lambda ts: f([t.split('but')[-1] for t in ts])")
+    write("data", 900)
+    repeat("data", 100)
+    data = pd.read_csv("data.csv")
+    seed = next(s for s in range(99) if FREQUENT in set(hold_out(data, seed=s)[1]["text"]))
+    run(method="vote", model="model.py:last", classes="pos,neg", seed=seed, limit=20)
+    served = load_defended("certify", "model.py:last")
+    answers = np.take(served.classes, served.predict_all(data["text"].tolist()))
+    assert (answers != data["label"]).mean() <= 0.02
+
+
+def test_copies_that_only_the_training_rows_have_are_held_out_whole():
+    pd.concat([pd.read_csv("train.csv")] * 3).to_csv("train.csv", index=False)
+    guard = start(method="vote", train_data="train.csv", **OWN).defence
+    assert (len(guard.train), len(guard.validation)) == (2400, 600)
+    assert not guard.validation["text"].isin(guard.train["text"]).any()
+
+
+def test_a_run_that_held_out_whole_texts_resumes_on_the_same_rows():
+    write("data", 900)
+    repeat("data", 100)
+    Path("certify").mkdir()
+    identity = {"job": "certify", "defaults": {}}
+    claim = {"format": "dpbook-run", "format_version": 1, "identity": identity}
+    Path("certify/run.json").write_text(json.dumps(claim))
+    plan = start(method="vote", **OWN)
+    offered, tested = hold_out(pd.read_csv("data.csv"), seed=0)
+    train, validation = hold_out(offered, seed=0, one_in=2)
+    found = plan.rows, plan.defence.train, plan.defence.validation
+    assert [[*rows.index] for rows in found] == [[*r.index] for r in (tested, train, validation)]
