@@ -4,6 +4,7 @@ from functools import partial
 from typing import Literal, TypedDict
 
 from dpbook.folder import RunFolder
+from dpbook.jobs.attack.searches import prepare
 from dpbook.jobs.attack.settings import Settings
 from dpbook.jobs.text.corpus import unusable
 from dpbook.jobs.text.pipeline import RunPlan
@@ -44,7 +45,7 @@ class Attacker(RowMaker[AttackedRow]):
         self, plan: RunPlan, folder: RunFolder, attack: Attack, settings: Settings
     ) -> None:
         super().__init__(plan, folder)
-        self.attack = attack
+        self.attack = prepare(attack, plan, self.defended, settings.query_budget)
         self.query_budget = settings.query_budget
         self.max_padding = settings.max_padding or 0
         labels = set(self.rows["label"]) if self.max_padding else ()

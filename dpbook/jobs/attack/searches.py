@@ -14,16 +14,18 @@ from dpbook.jobs.text.pipeline import RunPlan
 from lib.errors import InputError
 from lib.runs.cache import digest
 from lib.runs.claim import legacy
-from lib.text.attacks.edits import EditAttack
+from lib.text.attacks.edits import PREPARING_QUERIES, EditAttack
 from lib.text.attacks.genetic import Genetic
 from lib.text.attacks.language import Entities, unit_vectors
 from lib.text.attacks.pwws import PWWS
 from lib.text.attacks.searches import Attack
 from lib.text.attacks.textfooler import TextFooler
+from lib.text.attacks.victim import Randomised
+from lib.text.classifiers import Model
 from lib.text.models.imported import Imported
 from lib.text.models.method import Sampled
 from lib.text.models.saved import names_code
-from lib.text.words import Substitutes, is_word
+from lib.text.words import Substitutes, Text, is_word
 
 #: Enough for `edits` to end its search on scores in a text of 1,250 words.
 EDIT_QUERIES = 5000
@@ -33,6 +35,8 @@ SAMPLED_QUERIES = 2000
 USUAL_PADDING = 200
 #: Texts that PWWS learns its names from. With more it finds rarer names, and starts later.
 ENTITY_ROWS = 500
+#: The most texts from which `edits` takes words. They need not be among those attacked.
+TEXTS_READ = 2000
 #: The most of the texts' own words that `edits` may bring in, if they are not English.
 OWN_WORDS = 20_000
 #: In these scripts, a run of letters is a whole phrase. So it brings in single characters.
@@ -99,7 +103,35 @@ def _attack(
     if settings.attack == "genetic":
         sizes = settings.model_dump(include={"population", "generations"})
         return Genetic(table, **sizes, **shared), {}
-    return EditAttack(table, words=_foreign_words(plan), **shared), {}
+    read = _texts_read(plan)
+    edits = EditAttack(table, words=_foreign_words(plan, read), **shared)
+    return edits, {"texts_read": digest(read) if read else None}
+
+
+def _texts_read(plan: RunPlan) -> list[str]:
+    """Texts of every class, whose words `edits` may bring in."""
+    return [] if legacy(plan.settings.folder).no_first_pass else plan.padding.texts(TEXTS_READ)
+
+
+def prepare(attack: Attack, plan: RunPlan, model: Model | Randomised, budget: int | None) -> Attack:
+    """Let `edits` learn the model's strongest words, for no more than all the rows' `budget`.
+
+    That is done once, before any row. So no row depends on the workers, or on the rows before it.
+    """
+    if not (isinstance(attack, EditAttack) and (texts := _texts_read(plan))):
+        return attack
+    budget = (
+        PREPARING_QUERIES if budget is None else min(budget * len(plan.rows), PREPARING_QUERIES)
+    )
+    try:
+        return attack.prepared(
+            model, texts, query_budget=budget, batch_size=plan.settings.batch_size
+        )
+    except InputError as error:
+        plan.warnings.append(
+            f"The model failed on texts of one word, so the search is slower and weaker. {error}"
+        )
+        return attack
 
 
 def _require_same_table(plan: RunPlan) -> None:
@@ -131,9 +163,10 @@ def _entities(tagger: Callable, plan: RunPlan) -> Entities:
     return Entities(tagger, rows["text"], map(classes.index, rows["label"]))
 
 
-def _foreign_words(plan: RunPlan) -> list[str] | None:
+def _foreign_words(plan: RunPlan, read: list[str]) -> list[str] | None:
     """The texts' own words, commonest first, unless most of them are English."""
     if plan.share_of_words(unit_vectors()) > 0.5:
         return None
-    words = (piece for word in plan.words for piece in _UNSPACED.findall(word) or [word])
+    seen = plan.words + [word for text in read for word in Text(text).folded]
+    words = (piece for word in seen for piece in _UNSPACED.findall(word) or [word])
     return [word for word, _ in Counter(words).most_common(OWN_WORDS)]

@@ -325,7 +325,7 @@ def claim(
         settings.out_dir,
         (stored_identity(settings.folder) or {}) | used,
         [*outputs, *(["model", "guard.json"] if plan.trained else []), spot_check.FILE],
-        derived=["model", "synonyms", "links", "train_data", "guarded"],
+        derived=["model", "synonyms", "links", "train_data", "guarded", "texts_read"],
     )
 
     classes = in_words([*map(repr, plan.model.classes)])

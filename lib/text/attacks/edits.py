@@ -1,21 +1,30 @@
 """A search over typos, look-alike characters, and deleted and inserted words (`def-edits`)."""
 
-from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass
-from functools import lru_cache
-from heapq import nlargest
-from typing import NamedTuple
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import KW_ONLY, dataclass, field, replace
+from functools import partial
+from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 
-from lib.errors import InputError
+from lib.errors import InputError, require_count, require_texts
+from lib.text.attacks.first_pass import WordEffects, first_pass
 from lib.text.attacks.label_only import search_by_labels
-from lib.text.attacks.language import unit_vectors
+from lib.text.attacks.moves import (
+    Move,
+    Pool,
+    as_edits,
+    best_moves,
+    move_cost,
+    move_gains,
+    word_pool,
+)
 from lib.text.attacks.searches import Attack, Candidates
-from lib.text.attacks.victim import Edits, Victim
+from lib.text.attacks.victim import Edits, Randomised, Victim, rough_scores
+from lib.text.classifiers import Model
 from lib.text.synonyms import SynonymTable
-from lib.text.words import Substitutes, Text, fold, is_word
+from lib.text.words import Substitutes, Text
 
 #: Cyrillic letters, digits and symbols that pass for Latin letters.
 LOOK_ALIKES = [
@@ -23,21 +32,14 @@ LOOK_ALIKES = [
     str.maketrans("aeiost", "431057"),
     str.maketrans("ais", "@!$"),
 ]
-#: Harmful words are sought among this many of GloVe's commonest, in rounds of so many probes.
-VOCABULARY = 20_000
+#: The single words that `prepared` has the model score.
+PREPARING_QUERIES = 3000
+#: A text's harmful words are sought in rounds of so many probes.
 ROUNDS = 5
 PROBES = 80
 #: Each step measures the most promising moves again, so many at a time and so many times at most.
 SHORTLIST = 16
 LOOKS = 4
-
-
-class Move(NamedTuple):
-    """Put `new` in place of the word at `position` or, if `inserts`, after it."""
-
-    position: int
-    new: str
-    inserts: bool = False
 
 
 def misspellings(word: str) -> list[str]:
@@ -56,62 +58,18 @@ def misspellings(word: str) -> list[str]:
     return [other for other in dict.fromkeys(found) if other != word]
 
 
-def _as_edits(text: Text, moves: Sequence[Move]) -> Edits:
-    edits = {i: new for i, new, inserts in moves if not inserts}
-    for i, new, inserts in moves:
-        if inserts:
-            edits[i] = f"{edits.get(i, text.words[i])} {new}".lstrip()
-    return edits
-
-
-def _cost(victim: Victim, move: Move) -> int:
-    return victim.cost("" if move.inserts else victim.text.words[move.position], move.new)
-
-
-def _gains(victim: Victim, made: list[Move], moves: Sequence[Move]) -> dict[Move, float]:
-    """What each move, after those `made`, takes from the true class's log odds, for each edit."""
-    tries = [made, *([*made, move] for move in moves)]
-    logs = np.log(victim.ask([_as_edits(victim.text, each) for each in tries]).clip(min=1e-300))
-    leads = logs[:, victim.label] - np.delete(logs, victim.label, axis=1).max(axis=1)
-    falls = (leads[0] - leads[1:]).tolist()
-    return {move: fall / _cost(victim, move) for move, fall in zip(moves, falls, strict=True)}
-
-
-def _best(gains: dict[Move, float], count: int) -> list[Move]:
-    return nlargest(count, gains, key=gains.__getitem__)
-
-
-def _vectors(words: Sequence[str]) -> NDArray[np.float64]:
-    unit = unit_vectors()
-    rows = [unit.get(word, np.zeros(100)) for word in words]
-    return np.array(rows, dtype=float).reshape(-1, 100)
-
-
-@lru_cache(maxsize=2)
-def _pool(words: tuple[str, ...] | None) -> tuple[list[str], NDArray[np.float64]]:
-    listed = list(unit_vectors())[:VOCABULARY] if words is None else map(fold, words)
-    pool = list(dict.fromkeys(filter(is_word, listed)))
-    return pool, _vectors(pool)
-
-
 def harmful_insertions(
-    victim: Victim, position: int, first: list[str], words: tuple[str, ...] | None
+    victim: Victim, position: int, first: list[str], pool: Pool
 ) -> dict[Move, float]:
-    """Try `first` and a spread of `words`. Then fit harm to GloVe vectors, and try its picks."""
-    pool, vectors = _pool(words)
+    """Try `first` and a spread of `pool`. Then fit harm to GloVe vectors, and try its picks."""
     gains: dict[Move, float] = {}
-    probes = first + pool[:: 1 + len(pool) // PROBES] if pool else []
+    probes = first + pool.spread(PROBES) if pool.words else []
     for _ in range(ROUNDS):
         if not probes:
             break
         moves = [Move(position, word, inserts=True) for word in probes]
-        gains |= _gains(victim, [], victim.afford(moves, share=0.08))
-        tried = {move.new: gain for move, gain in gains.items()}
-        x = _vectors(list(tried))
-        harm = np.array(list(tried.values()))
-        ridge = np.linalg.solve(x.T @ x + np.eye(100), x.T @ (harm - harm.mean()))
-        picks = np.argsort(-vectors @ ridge, kind="stable")[: len(tried) + PROBES]
-        probes = [pool[j] for j in picks if pool[j] not in tried][:PROBES]
+        gains |= move_gains(victim, [], victim.afford(moves, share=0.1))
+        probes = pool.likeliest([move.new for move in gains], np.array([*gains.values()]), PROBES)
     return gains
 
 
@@ -137,31 +95,70 @@ class EditAttack(Attack):
     #: False skips the search on labels where the model gives scores. A text that withstands the
     #: attack then costs a fraction of the queries, and a few weak texts are missed.
     thorough: bool = True
+    #: What `prepared` has learnt.
+    effects: WordEffects | None = field(default=None, init=False, repr=False)
 
     def __post_init__(self) -> None:
         if isinstance(self.words, str):
             raise InputError("words is a list of words, not one string.")
 
     @property
-    def _words(self) -> tuple[str, ...] | None:
-        return None if self.words is None else tuple(self.words)
+    def _pool(self) -> Pool:
+        return word_pool(None if self.words is None else tuple(self.words))
+
+    def prepared(
+        self,
+        model: Model | Randomised,
+        texts: Iterable[str],
+        *,
+        query_budget: int = PREPARING_QUERIES,
+        batch_size: int = 128,
+    ) -> Self:
+        """This attack, made faster and stronger for `model` by a first pass (`def-first-pass`).
+
+        The model scores up to `query_budget` single words, once. They are the commonest in `texts`,
+        which should be of every class, and then English ones. If `words` is set, they are of those.
+
+        >>> model = lambda texts: [[text.count("b0ring"), 0.5] for text in texts]
+        >>> attack = EditAttack().prepared(model, ["a fine film", "so b0ring"])
+        >>> found = attack.attack(model, "a fine film", 1, max_swaps=1)
+        >>> found.perturbed_text, found.num_queries
+        ('b0ring fine film', 7)
+        """
+        require_texts(texts)
+        require_count(batch_size=batch_size)
+        require_count(query_budget=query_budget, least=0)
+        if not (query_budget and self._pool.words):
+            return self
+        own = Counter(word for text in texts for word in Text(text).folded if self.words is None)
+        common = list(dict.fromkeys([*(word for word, _ in own.most_common()), *self._pool.words]))
+        score = partial(rough_scores, model, batch_size=batch_size, seed=0)
+        attack = replace(self)
+        object.__setattr__(attack, "effects", WordEffects(score, common, self._pool, query_budget))
+        return attack
 
     def candidates(self, text: Text, label: int) -> Candidates:
-        listed = super().candidates(text, label)
-        return {i: [*listed.get(i, []), *misspellings(w), ""] for i, w in enumerate(text.folded)}
+        """Any word may be deleted. Most texts break before their other moves are needed."""
+        return {i: [""] for i in range(len(text.words))}
 
     def _moves(self, victim: Victim, candidates: Candidates) -> list[Move]:
         """The moves worth measuring: at the words whose deletion does the most harm."""
-        deletions = victim.afford([Move(i, "") for i in candidates], share=0.25)
-        ranked = [move.position for move in _best(_gains(victim, [], deletions), len(deletions))]
+        deletions = victim.afford([Move(i, "") for i in candidates], share=1 / 3)
+        gains = move_gains(victim, [], deletions)
+        ranked = [move.position for move in best_moves(gains, len(deletions))]
         against = [victim.text.folded[i] for i in reversed(ranked[-10:])]
         count = victim.max_swaps + 10
-        insertions = _best(harmful_insertions(victim, ranked[0], against, self._words), count)
+        insertions = best_moves(harmful_insertions(victim, ranked[0], against, self._pool), count)
         harmful = [move.new for move in insertions]
 
         # Some models count a word only once, so each position has a harmful word of its own too.
         targets = ranked[:count]
-        mild = [Move(i, new) for i in targets for new in candidates[i]]
+        listed = super().candidates(victim.text, victim.label)
+        mild = [
+            Move(i, new)
+            for i in targets
+            for new in [*listed.get(i, []), *misspellings(victim.text.folded[i]), ""]
+        ]
         strong = [
             Move(i, new)
             for rank, i in enumerate(targets)
@@ -171,6 +168,8 @@ class EditAttack(Attack):
         return list(dict.fromkeys(strong + insertions + mild))
 
     def search(self, victim: Victim, candidates: Candidates) -> Edits | None:
+        if self.effects and (found := first_pass(victim, self.effects, len(candidates))):
+            return found
         found = self._by_scores(victim, candidates)
         if found is not None or (victim.guided and not self.thorough):
             return found
@@ -180,37 +179,39 @@ class EditAttack(Attack):
         # If the search on scores ran to its end, running out of queries now is no cause for doubt.
         ended = victim.guided and not victim.starved
         try:
-            return search_by_labels(victim, len(candidates), *_pool(self._words))
+            return search_by_labels(victim, len(candidates), *self._pool)
         finally:
             victim.starved &= not ended
 
     def _by_scores(self, victim: Victim, candidates: Candidates) -> Edits | None:
         text = victim.text
         left = victim.max_swaps
-        moves = [move for move in self._moves(victim, candidates) if _cost(victim, move) <= left]
-        gains = _gains(victim, [], victim.afford(moves, share=0.5))
+        moves = [
+            move for move in self._moves(victim, candidates) if move_cost(victim, move) <= left
+        ]
+        gains = move_gains(victim, [], victim.afford(moves, share=0.5))
         made: list[Move] = []
         while gains:
             fresh: dict[Move, float] = {}
             for _ in range(LOOKS):
-                shortlist = _best(gains, SHORTLIST)
+                shortlist = best_moves(gains, SHORTLIST)
                 if shortlist[0] in fresh:
                     break
-                fresh |= _gains(victim, made, victim.afford(shortlist, share=0.5 / left))
+                fresh |= move_gains(victim, made, victim.afford(shortlist, share=0.5 / left))
                 gains |= fresh
-            (move,) = _best(fresh, 1)
+            (move,) = best_moves(fresh, 1)
             # A replacement that does nothing yet may help later, and there are only so many.
             if fresh[move] < 0 or (fresh[move] == 0 and move.inserts):
                 break
             made.append(move)
-            if victim.fooled(_as_edits(text, made)):
-                return _as_edits(text, made)
-            left -= _cost(victim, move)
+            if victim.fooled(as_edits(text, made)):
+                return as_edits(text, made)
+            left -= move_cost(victim, move)
             replaced = {each.position for each in made if not each.inserts}
             gains = {
                 other: gain
                 for other, gain in gains.items()
-                if _cost(victim, other) <= left
+                if move_cost(victim, other) <= left
                 and (other.inserts or other.position not in replaced)
             }
         return None

@@ -8,8 +8,8 @@ import numpy as np
 from lib.errors import require_count
 from lib.text.attacks.cheap import padded
 from lib.text.attacks.searches import Attack
-from lib.text.attacks.victim import ABSTAINED, AttackResult, Randomised, Victim
-from lib.text.classifiers import Model, Scores, scores
+from lib.text.attacks.victim import ABSTAINED, AttackResult, Randomised, Victim, rough_scores
+from lib.text.classifiers import Model, Scores
 from lib.text.smoothing import Seed
 from lib.text.words import Text
 
@@ -35,10 +35,7 @@ def _best_padding(
 
     def ask(endings: list[str]) -> Scores:
         texts = [text + ending for ending in endings]
-        if isinstance(model, Randomised):
-            return model.estimate(texts, seed=seed)
-        batches = (texts[i : i + batch_size] for i in range(0, len(texts), batch_size))
-        return np.vstack([scores(model, batch) for batch in batches])
+        return rough_scores(model, texts, batch_size=batch_size, seed=seed)
 
     n_other = 1 + len(_paddings(words, max_padding))
     n_probes = int(min(PROBES, len(words), PROBE_SHARE * victim.left - n_other))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Literal, Protocol, TypeVar, cast, runtime_checkable
 
 import numpy as np
@@ -27,6 +28,7 @@ INCONCLUSIVE = (OUT_OF_QUERIES, NO_SCORES, NOTHING_TO_TRY, ABSTAINED)
 T = TypeVar("T")
 
 
+@lru_cache(maxsize=2**16)
 def edit_cost(old: str, new: str) -> int:
     """The insertions, deletions and replacements of words that make `new` of the word `old`.
 
@@ -76,6 +78,16 @@ class Randomised(Protocol):
 
     def answer(self, text: str, *, rng: Seed = None) -> tuple[int | None, Scores]:
         """The served class, or None on abstention, and the scores behind it."""
+
+
+def rough_scores(
+    model: Model | Randomised, texts: list[str], *, batch_size: int, seed: int
+) -> Scores:
+    """The scores that a search follows: of a classifier that draws noise, from a few draws."""
+    if isinstance(model, Randomised):
+        return model.estimate(texts, seed=seed)
+    batches = (texts[i : i + batch_size] for i in range(0, len(texts), batch_size))
+    return np.vstack([scores(model, batch) for batch in batches])
 
 
 class _Certifies(Protocol):

@@ -24,6 +24,12 @@ def predict(texts):
 def backwards(texts):
     return predict(texts)[:, ::-1]
 
+def secret(texts):
+    return [[2.0 * text.count("xq7") - 9, len(text) / 100 - 8] for text in texts]
+
+def no_single_words(texts):
+    return predict([text.split(" ", 1)[1] if text.isalpha() else text for text in texts])
+
 def nan(texts):
     return predict(texts) * np.nan
 
@@ -171,6 +177,19 @@ def test_edits_needs_no_table():
     assert "with at most 1 edit." in Path("out/report.html").read_text()
     with pytest.raises(InputError, match="does not cover edits"):
         run(attack="edits", defence="mask", covered_only=True)
+
+
+def test_edits_brings_in_a_word_of_another_class_at_once():
+    write([("a fine film", "pos"), ("the xq7 film", "neg")])
+    rows, _ = run(attack="edits", model="model.py:secret", max_swaps=1)
+    assert "xq7" in rows["perturbed_text"][0] and rows["num_queries"][0] < 10
+
+
+def test_edits_goes_on_if_the_model_refuses_single_words():
+    write([("a good film", "pos"), ("a bad film", "neg")])
+    rows, summary = run(attack="edits", model="model.py:no_single_words", max_swaps=1)
+    assert rows["result_type"][0] == "Successful"
+    assert "failed on texts of one word" in " ".join(summary["warnings"])
 
 
 def test_substitutes_with_symbols_are_tried_unless_the_run_began_without_them():

@@ -271,7 +271,11 @@ def test_a_failed_search_on_labels_alone_shows_nothing(given):
     ("job", "named", "old"),
     [
         ("certify", {"method": "vote"}, {"window": 400, "n_samples": 1000, "alpha": 0.001}),
-        ("attack", {"attack": "edits", **OWN}, {"query_budget": None, "population": 60}),
+        (
+            "attack",
+            {"attack": "edits", **OWN},
+            {"query_budget": None, "population": 60, "texts_read": None},
+        ),
     ],
 )
 def test_a_run_from_before_these_defaults_resumes_with_its_own(job, named, old):
