@@ -179,7 +179,7 @@ class Discovery:
             bases = [self.schema[base] for base in column.relative_to or []]
             if bases and not relations.fits(column, bases):
                 self._drop(name, "it and what it is relative_to are not of one kind")
-            elif name in self._guesses and any(base.grain < min(column.grain, 1) for base in bases):
+            elif name in self._guesses and any(base.grain < column.grain for base in bases):
                 column.kind = "float"  # with enough decimals to be written as their sum
                 column.decimals = max(base.decimals or 0 for base in bases)
         self._quantities = relations.gaps(self.schema, self.cells)
@@ -391,7 +391,7 @@ class Discovery:
                 blank = cells.position([""]) == 0
                 labels = np.select([blank, column.place(cells) < 0], [0, 1], -1)
                 tallies[name, "empty"] = self._tally(name, labels, 2)
-            if column.kind != "drop" and column.bins and not given.has_range:
+            if column.bins and not given.has_range:
                 tails[name] = grids.tail_grid(column, given.limits)
                 numbers = self._unlisted(name)
                 low, high = column.edges()[[0, -1]]
