@@ -1,4 +1,4 @@
-"""Mutation testing of the privacy accounting and the certificates: `make mutate`.
+"""Mutation testing of the accounting, the certificates and schema discovery: `make mutate`.
 
 It works on a copy in build/mutation. It fails if under 90% of the mutants die, or if those that
 survive are not exactly those that survivors.txt explains.
@@ -14,7 +14,7 @@ from collections import Counter, defaultdict
 from pathlib import Path
 
 import pytest
-from mutants import Mutant, files_in_scope, mutants_of
+from mutants import DISCOVERY, Mutant, files_in_scope, mutants_of
 from runner import SCRATCH, Runner
 
 HERE = Path(__file__).resolve().parent
@@ -24,6 +24,7 @@ LEAST_RATE = 0.9
 
 TEXT = ["smoothing", "polls", "early_stop", "exponential", "masking", "safer", "ibp", "bounds"]
 EDGES = "tests/text/test_certificate_edges.py"
+PARTS = [name for name in DISCOVERY if name != "discovery"]
 TESTS = {
     "lib/dp": ["tests/dp"],
     "lib/text/vote.py": ["tests/text/test_vote.py", "tests/text/test_guard.py", EDGES],
@@ -33,8 +34,11 @@ TESTS = {
     "lib/text/models/thresholds.py": ["tests/text/models/test_thresholds.py"],
     "lib/text": [f"tests/text/test_{name}.py" for name in TEXT],
     "lib/synth/moments.py": ["tests/synth/test_moments.py"],
-    "lib/synth/tables/tallies.py": ["tests/synth/tables/test_tallies.py"],
-    "lib/synth/tables": ["tests/synth/tables/test_questions.py"],
+    "lib/synth/tables/discovery.py": [
+        "tests/synth/tables/test_questions.py",
+        "tests/synth/tables/test_decisions.py",
+    ],
+    **{f"lib/synth/tables/{name}.py": [f"tests/synth/tables/test_{name}.py"] for name in PARTS},
     "lib/synth/analysis.py": ["tests/synth/test_noisy_rows.py"],
     "lib/synth/marginals.py": ["tests/synth/test_marginals.py"],
     "lib/synth/regions.py": ["tests/synth/test_marginals.py"],
@@ -70,15 +74,29 @@ def enter_copy() -> None:
     SCRATCH.mkdir()
 
 
+def save(verdicts: dict[Mutant, str]) -> None:
+    """Keep them for `--again`. If two mutants have one name, it is dead only if both are."""
+    survivors = {m.name: verdict for m, verdict in verdicts.items() if verdict == "survived"}
+    new = {mutant.name: verdict for mutant, verdict in verdicts.items()} | survivors
+    VERDICTS.write_text(json.dumps(saved() | new, indent=0))
+
+
+def saved() -> dict[str, str]:
+    return json.loads(VERDICTS.read_text()) if VERDICTS.exists() else {}
+
+
 def run(mutants: list[Mutant]) -> dict[Mutant, str]:
     """Each part faces its own tests alone. lib/dp goes first, while forking is cheap."""
     options = ["-qq", "-s", "--assert=plain", "--disable-warnings", f"--basetemp={SCRATCH}"]
+    options += ["-k", f"not ({SLOW})"]
     verdicts = {}
     for package, tests in TESTS.items():
         runner = Runner([m for m in mutants if m.path.startswith(package) and m not in verdicts])
-        if runner.mutants and pytest.main([*options, "-k", f"not ({SLOW})", *tests], [runner]):
-            sys.exit("The tests must pass on the unchanged code, and the run must finish.")
+        failed = runner.mutants and pytest.main([*options, *tests], [runner])
         verdicts |= runner.verdicts
+        save(dict.fromkeys(mutants, "survived") | verdicts)  # one that was not tried is not dead
+        if failed:
+            sys.exit("The tests must pass on the unchanged code, and the run must finish.")
     return verdicts
 
 
@@ -87,11 +105,11 @@ def print_rates(verdicts: dict[Mutant, str]) -> float:
     for mutant, verdict in verdicts.items():
         counts[mutant.path][verdict] += 1
     counts["all"] = Counter(verdicts.values())
-    print(f"\n{'':24} mutants  killed  timed out  survived    rate")
+    print(f"\n{'':32} mutants  killed  timed out  survived    rate")
     for path, n in counts.items():
         rate = 1 - n["survived"] / n.total()
         numbers = f"{n.total():8}{n['killed']:8}{n['timed out']:11}{n['survived']:10}"
-        print(f"{path:24}{numbers}{rate:8.1%}")
+        print(f"{path:32}{numbers}{rate:8.1%}")
     return rate
 
 
@@ -99,8 +117,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("only", nargs="*", default=["lib"], help="files or folders, such as lib/dp")
     parser.add_argument("--again", action="store_true", help="skip mutants that died last time")
-    arguments, known = parser.parse_args(), explained()
-    last = json.loads(VERDICTS.read_text()) if VERDICTS.exists() else {}
+    arguments, known, last = parser.parse_args(), explained(), saved()
     enter_copy()
     scope = files_in_scope()
     files = [path for path in scope if path.as_posix().startswith(tuple(arguments.only))]
@@ -111,8 +128,6 @@ def main() -> int:
     verdicts |= run([mutant for mutant in mutants if mutant not in verdicts])
     rate = print_rates({mutant: verdicts[mutant] for mutant in mutants})
     survivors = {mutant.name for mutant in mutants if verdicts[mutant] == "survived"}
-    last |= {m.name: verdicts[m] for m in mutants} | dict.fromkeys(survivors, "survived")
-    VERDICTS.write_text(json.dumps(last, indent=0))
     shutil.rmtree(COPY)
 
     other_files = {path.stem for path in scope if path not in files}

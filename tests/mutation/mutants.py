@@ -40,27 +40,34 @@ SCOPE = {
     "lib/synth/curator.py": "",
     "lib/runs/journal.py": "read_journal HEADER",
     "lib/synth/moments.py": "",
-    "lib/synth/tables/tallies.py": "ColumnTally.* Search.* Pooled.total Pooled.trust "
-    "Pooled.variance",
     "lib/synth/marginals.py": "MAX_* _BATCH_ROWS Plan.*",
     "lib/synth/regions.py": "UNIT _BATCH_ROWS",
 }
 
-#: These files are mostly post-processing, on which privacy does not rest. So the scope is what
-#: reads a cell, asks the curator or sets a bar. `~name` is each statement that mentions that name.
+#: Schema discovery: every function. What is left out is a note's text, or a named tuning constant,
+#: on which neither privacy nor a schema's validity rests.
+DISCOVERY = {
+    "allowance": "",
+    "dates": "",
+    "discovery": "*_SIGMAS* _RARE_SPELLING _LEAST_* _NO_IDENTIFIER _MOST* _ALL_CODES _FEW_ZEROS "
+    "_FEW_UNLISTED EXCEPTIONS",
+    "flags": "_LIKELY_SUM _BY_CHANCE *NEEDED NO_GROUP",
+    "grids": "_[A-Z]*",
+    "identifiers": "SIGMAS NOTE",
+    "kinds": "*_SIGMAS *_SHARE _RARE_SPELLING",
+    "outlook": "_[A-Z]* ROW_COUNT LOOKS",
+    "ranges": "_[A-Z]* WINDOWS FENCE REST NEAR",
+    "relations": "_[A-Z]*",
+    "steps": "_FEWEST_STEPS *_FULLEST NEEDED",
+    "tallies": "",
+    "timing": "_[A-Z]* MOST_DATES",
+    "values": "T SMALL _EXPLAINED RECOUNT* EMPHASIS _DISCRETE_SHARE _POINT_MASS *_LIKELY",
+}
+SCOPE |= {f"lib/synth/tables/{name}.py": left_out for name, left_out in DISCOVERY.items()}
+
+#: This file is mostly post-processing, on which privacy does not rest. So the scope is what reads
+#: a row or asks the curator. `~name` is each statement that mentions that name.
 READERS = {
-    "lib/synth/tables/discovery.py": "Discovery._tally Discovery._unlisted Discovery._binned "
-    "~cells ~_quantities ~curator ~_tally ~_unlisted ~numbers ~labels ~seconds ~dates "
-    "~weighted_counts",
-    "lib/synth/tables/values.py": "EXPOSURE search_delta _skip ~table ~curator ~common ~tallies",
-    "lib/synth/tables/outlook.py": "THRESHOLD_DELTA missing new_ledger",
-    "lib/synth/tables/allowance.py": "ALLOWANCE sigmas",
-    "lib/synth/tables/kinds.py": "*_labels",
-    "lib/synth/tables/identifiers.py": "least_repeats distinct_and_repeated",
-    "lib/synth/tables/timing.py": "order_tally",
-    "lib/synth/tables/steps.py": "labels exceptions",
-    "lib/synth/tables/flags.py": "tally",
-    "lib/synth/tables/relations.py": "numbers_of _base _gap gaps encode",
     "lib/synth/analysis.py": "GRID _BATCH lengths clipped clipped_sum NoisyRows.* Newton._scores "
     "Newton._whole_scores ~curator",
 }
@@ -104,6 +111,8 @@ class Mutant(NamedTuple):
     source: str
     #: The owner and the changed lines. It holds no line number, so it outlasts other edits.
     name: str
+    #: The numbers of those lines.
+    lines: range
 
 
 def _owners(
@@ -163,7 +172,7 @@ def mutants_of(path: Path, left_out: list[str], only: list[str]) -> Iterator[Mut
                 code += lines[end.line - 1][end.column :]
                 changed = "".join([*lines[: start.line - 1], code, *lines[end.line :]])
                 name = f"{path.stem}.{owner}: {' '.join(code.split())}"
-                yield Mutant(path.as_posix(), owner, changed, name)
+                yield Mutant(path.as_posix(), owner, changed, name, range(start.line, end.line + 1))
 
 
 def files_in_scope() -> dict[Path, tuple[list[str], list[str]]]:

@@ -41,13 +41,15 @@ def _graft(owner: str, live: dict, new: dict) -> None:
         live, new = vars(live[outer[0]]), vars(new[outer[0]])
         if name in live.get("__dataclass_fields__", ()):
             name = "__init__"
+        elif name in live.get("_fields", ()):
+            name = "__new__"
     if inspect.isfunction(function := _function(live.get(name))):
         for part in ("__code__", "__defaults__", "__kwdefaults__"):
             setattr(function, part, getattr(_function(new[name]), part))
         getattr(live[name], "cache_clear", lambda: None)()
         return
     modules = [vars(m) for key, m in sys.modules.items() if key.startswith(("lib.", "tests."))]
-    for constant in name.split(","):
+    for constant in filter(str.isupper, new):  # all, since one may be made from another
         for names in [live, *(m for m in modules if m.get(constant, m) is live[constant])]:
             names[constant] = new[constant]
 
@@ -80,23 +82,34 @@ class Runner:
         return True
 
     def _trace(self, item) -> None:
-        """Run a test on the unchanged code, to learn its time and the functions that it reaches."""
-        called, start = set(), time.process_time()
-        sys.settrace(lambda frame, *_: called.add(frame.f_code))
+        """Run a test on the unchanged code, to learn its time and the lines that it reaches."""
+        paths = {str(Path(path).absolute()): path for path in {m.path for m in self.mutants}}
+        lines = set()
+
+        def trace(frame, *_):
+            if frame.f_code.co_filename in paths:
+                lines.add((frame.f_code, frame.f_lineno))
+                return trace
+            return None
+
+        start = time.process_time()
+        sys.settrace(trace)
         item.ihook.pytest_runtest_protocol(item=item, nextitem=None)
         sys.settrace(None)
         self.seconds[item] = time.process_time() - start
-        lib = str(Path("lib").absolute())
-        for code in called:
-            if code.co_filename.startswith(lib):
-                path = os.path.relpath(code.co_filename)
-                for key in (path, (path, code.co_qualname.split(".<locals>")[0])):
-                    self.reaching[key][item] = None
+        for code, line in lines:
+            path = paths[code.co_filename]
+            for key in (path, (path, code.co_qualname.split(".<locals>")[0]), (path, line)):
+                self.reaching[key][item] = None
 
     def _tests(self, mutant: Mutant) -> list:
-        """The tests that reach the mutant: first the quick, the varied, and those that kill."""
+        """The tests that reach the mutant: first the quick, the varied, and those that kill.
+
+        No test reaches the line of a default or of a constant. Its function or its file stands in.
+        """
+        at_line = {item: None for n in mutant.lines for item in self.reaching[mutant.path, n]}
         seen, cost = Counter(), {}
-        for item in self.reaching[mutant[:2]] or self.reaching[mutant.path]:
+        for item in at_line or self.reaching[mutant[:2]] or self.reaching[mutant.path]:
             seen[item.function] += 1
             chance = self.kills[mutant[:2]][item] + 0.2 / seen[item.function]
             cost[item] = self.seconds[item] / chance

@@ -168,6 +168,11 @@ def test_a_relative_column_can_be_written_as_the_sum_of_its_bases(text, bases, k
         assert found.notes == {text: "it and what it is relative_to are not of one kind"}
 
 
+def test_a_run_lists_the_differences_of_a_relative_column():
+    found = run({"a": ROWS, "b": ROWS + 7}, {"b": {"relative_to": ["a"]}})
+    assert found.schema["b"].values == ["7"]
+
+
 VALUES = "kinds spellings values"
 
 
@@ -191,7 +196,7 @@ def test_a_listed_fraction_makes_a_column_of_floats_unless_its_kind_was_given(gi
 
 
 def test_listed_fractions_set_the_decimals():
-    column = after(VALUES, {"a": {"55": 900, "1.5": 40, "0.25": 40}}).schema["a"]
+    column = after(VALUES, {"a": {"55": 900, "1.5": 40, "-0.25": 40}}).schema["a"]
     assert column.decimals == 2
 
 
@@ -291,6 +296,14 @@ def test_the_rest_of_a_column_is_looked_for_apart_and_near_its_listed_numbers():
     assert not found.curator.costs("ranges, look 1")
     budget = found.budget._replace(n=N * (1 - found._shares["a"]))
     assert found.curator.costs("ranges of the rest, look 1") == [budget.for_look(0, 1)]
+    assert found._ranges["a"]._listed.tolist() == [50, 10**6]
+
+
+@pytest.mark.parametrize(("least", "bins"), [(6e17, [1]), (1e18, [])])
+def test_a_look_needs_a_bin_and_plans_for_all_rows_if_no_value_was_searched_for(least, bins):
+    found = after("ranges", {"a": {}}, {"a": WHOLE | {"min": least}})
+    assert [len(counts) for counts in found.curator.counts.values()] == bins
+    assert found.curator.costs("ranges, look 1") == [found.budget.for_look(0, 1) for _ in bins]
 
 
 def test_a_range_needs_a_count_that_stands_out_among_all_the_looks_bins():
@@ -378,9 +391,9 @@ def ordered(table, given=None, found=None, **options):
 def test_a_date_becomes_relative_to_the_nearest_that_it_follows():
     found = ready(
         table := {"a": JANUARY, "b": JANUARY + ROWS % 5, "c": JANUARY + 4 + ROWS % 3},
-        found=each(table, MONTHS),
+        found=each(table, MONTHS | {"values": ["2024-01-09"]}),
     )
-    found.notes["c"], found._shares["c"] = "odd", 0.9
+    found.notes["c"], found._shares = "odd", {"a": 0.5, "c": 0.9}
     found.order()
     assert [column.relative_to for column in found.schema.values()] == [None, ["a"], ["b"]]
     assert found.schema["b"].bins == [0, 1, 2, 3, 4, 5] and found.schema["b"].values == []
@@ -389,7 +402,7 @@ def test_a_date_becomes_relative_to_the_nearest_that_it_follows():
         "c": "odd, and taken never to come before 'b'",
     }
     assert (found.given["b"].min, found.given["b"].has_range) == (0, False)  # for the tails
-    assert found._shares == {"b": 0, "c": 0}
+    assert found._shares == {"a": 0.5, "b": 0, "c": 0}
 
 
 @pytest.mark.parametrize(
@@ -462,10 +475,13 @@ def test_hours_and_weekdays_are_found_where_a_format_shows_them_and_none_were_gi
 )
 def test_a_column_is_nullable_if_it_has_empty_cells_or_loses_many(blank, unlisted, scale, nullable):
     table = {"a": {"x": N - blank - unlisted, "y": unlisted}}
-    assert (
-        after("leftovers", table, {"a": {"values": ["x"]}}, scale=scale).schema["a"].nullable
-        is nullable
-    )
+    found = after("leftovers", table, {"a": {"values": ["x"]}}, scale=scale)
+    assert found.schema["a"].nullable is nullable
+
+
+def test_the_tails_take_no_part_of_the_allowance_for_empty_cells():
+    facts = WHOLE | {"bins": [100, 200], "nullable": None}
+    assert after("leftovers", {"a": {"150": N - 35}}, found={"a": facts}).schema["a"].nullable
 
 
 @pytest.mark.parametrize(
@@ -484,7 +500,8 @@ def test_a_column_is_nullable_if_it_has_empty_cells_or_loses_many(blank, unliste
 )
 def test_rare_categories_get_a_stand_in_if_they_are_enough(blank, rare, given, expected):
     rows = {"1": N - blank - rare} | {f"rare {i}": 1 for i in range(rare)}
-    found = ready({"a": rows}, {"a": {"kind": "category"} | given}, scale=1)
+    schema = {"a": {"kind": "category"} | given, "b": {"kind": "drop"}}
+    found = ready({"a": rows, "b": {}}, schema, scale=1)
     found.values()
     found.schema["a"].bins = found.schema["a"].bins or ([] if "kind" in given else None)
     found.leftovers()
@@ -511,9 +528,12 @@ FIVES = WHOLE | {"bins": [0, 1000]}
 def test_a_step_is_adopted_if_its_exceptions_are_few_and_could_be_noise(off, scale, step):
     found = after("steps", {"a": {"15": 900, "7": off}}, found={"a": FIVES}, scale=scale)
     assert found.schema["a"].step == step
-    assert found.curator.costs("exceptions to rules") == [
-        found.budget.for_question("exceptions", 1)
-    ]
+
+
+def test_the_exceptions_to_many_rules_cost_as_much_as_those_to_one():
+    found = after("steps", each("ab", {"15": N}), found=each("ab", FIVES), epsilon=8)
+    one, two = (found.budget.for_question("exceptions", rules) for rules in (1, 2))
+    assert found.curator.costs("exceptions to rules") == [one] != [two]
 
 
 @pytest.mark.parametrize(
@@ -543,7 +563,7 @@ def test_months_get_bins_of_whole_months():
     [
         (19, [0, 500, 1000], 1),
         (21, [0, 500, 1000], 0),
-        (0, [0, 2, 240], 1),
+        (0, [0, 2, 210], 1),
         (0, [0, 2, 160], 0),  # six rows are expected there, and the noise could hide them
         (0, [0, 2, 26], 0),
         (0, [0, 2, 24], 1),  # so many would have shown

@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 from lib.synth.tables import flags
@@ -75,3 +76,29 @@ def test_a_row_keeps_the_rule_of_a_group_if_exactly_one_flag_is_on():
 def test_a_rule_may_hold_if_many_rows_keep_it_and_none_is_seen_to_break_it():
     answers = floats([20, 250], [40, 250], [20, 150])
     assert [flags.may_hold(noisy, 10) for noisy in answers] == [True, False, False]
+
+
+def mended(rows):
+    """The codes of four columns: a flag, any other, a flag with `yes` first, and one never on."""
+    first = Column(values=["no", "yes"], nullable=True)
+    group = {0: first, 2: Column(values=["yes", "no"]), 3: Column(values=["no"])}
+    codes = np.array(rows)
+    result = flags.mended(codes, group, np.random.default_rng(0))
+    assert codes.tolist() == rows
+    assert set(map(tuple, result.tolist())) <= {tuple(FIRST), tuple(SECOND)}
+    return result[:, 0]
+
+
+FIRST, SECOND, BOTH, NEITHER = [1, 7, 1, 0], [0, 7, 0, 0], [1, 7, 0, 0], [2, 7, 1, 0]
+
+
+def test_a_row_keeps_its_flag_or_one_of_several_or_gets_one_as_often_as_others_have_it():
+    first_on = mended([FIRST] * 900 + [SECOND] * 100 + [NEITHER] * 1000)
+    assert first_on[:900].all() and not first_on[900:1000].any()
+    assert first_on[1000:].mean() == pytest.approx(0.9, abs=0.03)
+    assert mended([FIRST] * 9000 + [BOTH] * 1000)[9000:].mean() == pytest.approx(0.5, abs=0.05)
+
+
+@pytest.mark.parametrize(("seen", "share"), [([], 1 / 2), ([FIRST], 4 / 5)])
+def test_the_flags_that_can_be_on_share_one_more_row_so_that_each_has_a_chance(seen, share):
+    assert mended([NEITHER] * 2000 + seen).mean() == pytest.approx(share, abs=0.03)

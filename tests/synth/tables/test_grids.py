@@ -213,16 +213,8 @@ def test_clusters_get_more_bins_and_their_ends_are_fenced_off_from_the_gap():
 
 
 def test_a_wide_bin_beside_a_narrow_one_is_cut_near_it():
-    assert grids._fenced(WHOLE, floats(0, 10, 1000, 1002)).tolist() == [
-        0,
-        10,
-        40,
-        130,
-        976,
-        994,
-        1000,
-        1002,
-    ]
+    edges = grids._fenced(WHOLE, floats(0, 10, 1000, 1002))
+    assert edges.tolist() == [0, 10, 40, 130, 976, 994, 1000, 1002]
     assert grids._fenced(WHOLE, floats(0, 10, 55, 64)).tolist() == [0, 10, 28, 55, 64]
 
 
@@ -241,6 +233,7 @@ def test_the_tails_grid_widens_outwards_and_has_zero_as_an_edge():
     negative = Column(kind="integer", bins=[-9903, -9003])  # the tails' edges are still round
     assert grids.tail_grid(negative, anywhere)[-7:-4].tolist() == [-9003, -8960, -8900]
     assert grids.tail_grid(negative, anywhere)[-1] == -6480
+    assert grids.tail_grid(Column(kind="integer", bins=[9000, 10_000]), anywhere)[0] == 6200
 
 
 def test_the_tails_end_where_numbers_and_dates_do():

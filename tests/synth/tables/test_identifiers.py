@@ -10,15 +10,8 @@ from tests.synth.tables.helpers import floats
 @pytest.mark.parametrize(
     "name",
     [
-        *[
-            "ID",
-            "PatientID",
-            "student_no.",
-            "no_cliente",
-            "患者ID",
-            "member key",
-            "householdNumber",
-        ],
+        *["ID", "PatientID", "student_no.", "no_cliente", "患者ID", "member key"],
+        "householdNumber",
         *["e-mail", "seqn", "OrderID", "row names", "Unnamed: 0", "patient_hash", "id patient"],
         *["borrower_ref", "applicant ref", "personal code", "kunde nr", "uuid", "bsn", "acct no"],
     ],
@@ -30,6 +23,11 @@ def test_the_name_of_an_identifier(name):
 @pytest.mark.parametrize("name", ["paid", "number", "patients", "hospital_code", "phone calls"])
 def test_the_name_of_a_quantity(name):
     assert not identifiers.is_named(name)
+
+
+def test_only_an_id_is_surely_a_persons():
+    names = map(identifiers.name_words, ["PatientID", "old_custid", "patient no", "OrderID"])
+    assert list(filter(identifiers.SURELY.fullmatch, names)) == ["patient id", "old custid"]
 
 
 def test_a_name_is_cut_into_words():

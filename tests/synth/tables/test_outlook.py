@@ -1,11 +1,14 @@
 import math
 
+import numpy as np
 import pytest
 
 from lib.synth.curator import Curator
 from lib.synth.tables import outlook
 from lib.synth.tables.column import MAX_BINS, Column
+from lib.synth.tables.discovery import Discovery
 from lib.synth.tables.outlook import Budget, missing, new_ledger
+from tests.synth.tables.helpers import cells
 
 
 @pytest.mark.parametrize(
@@ -88,3 +91,82 @@ def test_bins_go_by_the_root_of_the_rows_between_two_limits():
     noise = 80 * math.sqrt(5)  # of a fit that has a fifth of the budget for the columns alone
     bins = [table(1).n_bins(rows) for rows in (-5, 100 * noise, 1e12)]
     assert bins == [outlook._FEWEST_BINS, round(10 * outlook._BINS_SCALE), MAX_BINS]
+    assert Budget(rho=1e4, n=1, rows_per_person=1, columns=1).n_bins(0) == outlook._FEWEST_BINS
+
+
+WORDS, LISTED = Column(kind="category", nullable=False), Column(values=["x"], nullable=False)
+NUMBERS = Column(kind="integer", format="0", nullable=False)
+
+
+def forecast(*columns, rows, **options):
+    schema = {str(j): column for j, column in enumerate(columns)}
+    return outlook.outlook(schema, rows=rows, **{"epsilon": 1, "delta": 1e-6} | options)
+
+
+class Exact(Curator):
+    """Charges as usual and gives the noise's true scale, but adds none."""
+
+    def measure(self, what, counts, **cost):
+        return np.array(counts, np.int64), super().measure(what, counts, **cost)[1]
+
+
+@pytest.mark.parametrize(
+    ("columns", "rows", "rows_per_person"),
+    [
+        ([Column(values=["x"]), Column(values=["x"]), LISTED], 3000, 1),
+        ([Column(kind="category"), LISTED], 4000, 2),
+        ([Column(kind="category")], 2_000_000, 900),  # the search's delta falls with the rows
+    ],
+)
+def test_the_forecast_is_exact_if_no_answer_changes_the_questions(columns, rows, rows_per_person):
+    schema = {str(j): column for j, column in enumerate(columns)}
+    ledger = new_ledger(schema, epsilon=1, delta=1e-6)
+    curator = Exact(ledger, seed=0, rows_per_person=rows_per_person)
+    found = Discovery(dict.fromkeys(schema, cells(*"x" * 1000)), schema, curator)
+    found._drop = lambda *_: None  # as if the table had all its rows
+    found.run(rows)
+    expected = forecast(*columns, Column(kind="drop"), rows=rows, rows_per_person=rows_per_person)
+    assert expected[:3] == (pytest.approx(ledger.rho_spent / ledger.rho), found.least_count, 0)
+
+
+def test_the_forecast_of_an_open_table_adds_up_its_questions():
+    ledger = new_ledger({"a": Column()}, epsilon=1, delta=1e-6)
+    budget = Budget(ledger.rho, 4000, 1, 8)
+    costs = [budget.for_question(question, 6) for question in ("kinds", "spellings", "leftovers")]
+    costs += [budget.for_values(6), *(budget.for_look(number, 3) for number in (0, 0, 1, 2))]
+    found = forecast(*[Column()] * 6, LISTED, LISTED, rows=4000)
+    assert found.share == pytest.approx(outlook.ROW_COUNT + sum(costs) / ledger.rho)
+    assert found.least_rows == round(6 * budget.look_noise(3))
+
+
+def test_common_values_that_are_out_of_the_way_leave_more_weight_for_rare_ones():
+    def needs(columns, rows):
+        return forecast(*[WORDS] * columns, rows=rows, epsilon=0.1).least_count
+
+    assert needs(9, 0) == needs(9, 1000)  # no value is common, so each round counts every cell
+    # These pin a rule of thumb, which test_discovery.py compares with a run on a real table.
+    assert [needs(9, 1000), needs(9, 20_000), needs(100, 100_000)] == [1239, 784, 1803]
+
+
+def test_the_forecast_says_what_will_become_of_each_column():
+    columns = Column(), WORDS, NUMBERS, LISTED, Column(kind="drop")
+    kept = "It is kept: the schema gives its values or range."
+    found = forecast(*columns, rows=1000)
+    count = found.least_count
+    words = f"Categories with fewer than about {count} rows ({count / 10}%) are lost."
+    numbers = "Numbers and dates keep their range."
+    assert found.columns == {"0": f"{words} {numbers}", "1": words, "2": numbers, "3": kept}
+    found = forecast(*columns, rows=0)
+    words, numbers = found.columns["1"], found.columns["2"]
+    needed = f"about {found.least_count} rows ({found.least_count}00.0%)"
+    assert words == f"A category needs {needed}, so a column of words will probably be dropped."
+    rows = found.least_rows
+    assert numbers == f"A range needs about {rows} rows, so numbers will probably be dropped."
+    assert forecast(LISTED, rows=9) == (0, 0, 0, {"0": kept})
+
+
+def test_words_need_twice_the_rows_of_a_category_and_numbers_those_of_a_range():
+    for rows in range(5, 15):
+        found = forecast(WORDS, NUMBERS, rows=rows, epsilon=20)
+        lost = [rows < 2 * found.least_count, rows < found.least_rows]
+        assert ["dropped" in sentence for sentence in found.columns.values()] == lost

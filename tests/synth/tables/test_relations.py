@@ -6,6 +6,7 @@ import pytest
 
 from lib.errors import InputError
 from lib.synth import Generator, synthesize
+from lib.synth.rejection import TooRare
 from lib.synth.tables import relations
 from lib.synth.tables.cells import LARGEST, Cells
 from lib.synth.tables.column import Column
@@ -253,3 +254,72 @@ def test_a_rule_keeps_only_what_a_row_could_meet(facts, condition, left):
     schema = {"a": Column(never=[{"a": ["x"], "b": condition}]), "b": Column(**facts)}
     relations.prune(schema)
     assert schema["a"].never == (left and [{"a": ["x"], "b": left}])
+
+
+def test_a_rule_may_name_a_dropped_column_and_a_dropped_one_needs_no_base():
+    columns = {"a": {"values": ["x", "y"], "nullable": False}, "b": {"kind": "drop"}}
+    schema = read_schema({"columns": columns, "never": [{"a": "x", "b": "1"}]})
+    schema["b"].relative_to = ["a"]
+    rows = drawn(relations.linked(schema), [[0], [1]])
+    assert rows.to_dict("list") == {"a": ["x", "y"]}
+
+
+def drawn(schema, codes):
+    """The rows that `codes` stand for, of which none may need drawing again."""
+    batches = iter([np.array(codes)])
+    return relations.draw(schema, lambda *_: next(batches), len(codes), np.random.default_rng(0))
+
+
+@pytest.mark.parametrize(
+    ("facts", "condition", "left"),
+    [
+        ({"values": ["1", "5", "x"]}, {"min": 2}, {"1", "x"}),
+        ({"kind": "integer", "min": 1, "max": 3, "format": "$0"}, {"min": 2}, {"$1"}),
+        ({"kind": "integer", "min": 1, "max": 2, "format": "00"}, 2, {"01"}),
+        (DATE | {"max": "2024-01-03", "format": "%d/%m/%Y"}, {"min": "2024-01-02"}, {"01/01/2024"}),
+    ],
+)
+def test_a_rule_is_about_what_a_cell_means_however_it_is_spelt(facts, condition, left):
+    assert set(anything({"a": facts | {"nullable": False}}, [{"a": condition}])["a"]) == left
+
+
+@pytest.mark.parametrize(("base", "gap"), [(0, 0), (1e9, 0.1), (0.01, 1e9 + 0.1)])
+def test_rounding_error_breaks_no_rule(base, gap):
+    exact = {"kind": "float", "decimals": 2, "format": "0.0", "nullable": False, "bins": []}
+    columns = {"a": exact | {"values": [base]}, "b": exact | {"values": [gap], "relative_to": "a"}}
+    rows = drawn(read_schema({"columns": columns}), [[0, 0]])
+    assert rows["b"].tolist() == [f"{base + gap:.2f}"]
+
+
+def test_a_coarser_spelling_never_rounds_a_difference_past_its_bounds():
+    months = DATE | {"relative_to": "a", "min": 0, "max": 40, "format": "%Y-%m"}
+    rows = anything({"a": DATE, "b": months}).apply(pd.to_datetime)
+    assert (rows["b"] - rows["a"]).min() == pd.Timedelta(0)
+    wholes = {"kind": "integer", "relative_to": "a", "bins": [0, 3], "nullable": False}
+    rows = anything({"a": MONEY | {"nullable": False}, "b": wholes}).astype(float)
+    assert 0 <= (rows["b"] - rows["a"]).min() < (rows["b"] - rows["a"]).max() <= 2
+
+
+def batches(n_rows, *good):
+    """The sizes that `draw` asks for, and its rows, if each batch has so many `good` ones."""
+    schema = read_schema({"columns": {"a": {"values": ["x", "y"]}}, "never": [{"a": "y"}]})
+    sizes, left = [], iter(good)
+
+    def sample(n, _):
+        sizes.append(n)
+        return (np.arange(n) >= next(left, 0)).astype(int)[:, None]
+
+    try:
+        return sizes, len(relations.draw(schema, sample, n_rows, np.random.default_rng(0)))
+    except TooRare:
+        return sizes, None
+
+
+def test_batches_grow_and_are_given_up_sooner_if_no_row_was_ever_kept(monkeypatch):
+    monkeypatch.setattr(relations, "_MAX_REDRAWS", 4)
+    monkeypatch.setattr(relations, "_MAX_EMPTY_REDRAWS", 2)
+    monkeypatch.setattr(relations, "_REDRAW_ROWS", (10, 35))
+    assert batches(5, 4, 9) == ([5, 10], 5)
+    assert batches(5, 4) == ([5, 10, 20, 30, 35], None)
+    assert batches(50, 45) == ([50, 20, 40, 50, 50], None)
+    assert batches(2) == ([2, 10, 20], None)

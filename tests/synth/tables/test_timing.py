@@ -56,11 +56,7 @@ def test_a_date_is_offered_its_nearest_base_first():
     schema = dict.fromkeys("abc", years(2000, 2020))
     answers = dict.fromkeys([("a", "c"), ("b", "c"), ("a", "b")], (floats(90, 0, 0, 0, 0), 10))
     offers = [name + base for name, base, _ in timing.followers(schema, answers)]
-    assert offers == [
-        "cb",
-        "ba",
-        "ca",
-    ]
+    assert offers == ["cb", "ba", "ca"]
 
 
 @pytest.mark.parametrize(

@@ -76,8 +76,8 @@ def test_candidates_share_their_part_of_the_allowance_by_their_odds():
 
 
 def test_one_persons_candidate_does_not_stand_out_however_low_the_noise():
-    pooled = [Pooled().add(rows * UNIT, sigma=1, per_row=UNIT) for rows in (1, 4)]
-    assert [values._stands_out(weight, 3) for weight in pooled] == [False, True]
+    pooled = [Pooled().add(rows * UNIT, sigma=1, per_row=UNIT) for rows in (1, 3, 4)]
+    assert [values._stands_out(weight, 3) for weight in pooled] == [False, False, True]
 
 
 def test_a_cells_weight_is_guessed_from_the_cells_that_are_left_in_its_row():
@@ -191,7 +191,8 @@ def spread(count, gap):
         ({}, {"7": 0.6, "0": 0.03, "7.0": 0.01}, ["7", "0"]),
         ({"min": 0}, {"0": 0.6, "-1": 0.1}, ["0"]),
         ({"max": 7}, {"7": 0.6, "8": 0.1}, ["7"]),
-        ({"kind": "category"}, {"a": 0.01, "7": 0.01}, ["a", "7"]),
+        ({}, {}, []),
+        ({"kind": "category"}, {"a\0": 0.01, "7": 0.01}, ["a\0", "7"]),
     ],
 )
 def test_words_codes_and_point_masses_are_listed_within_the_limits(facts, shares, listed):
