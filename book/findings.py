@@ -103,13 +103,25 @@ def benchmark_figures() -> dict[str, str]:
         rows("edits_speed", model="lstm", method=method)
         for method in ("DeepWordBug", "edits", "edits, no new words")
     )
+    bow_theirs, bow, bow_short = (
+        rows("edits_speed", model="bow", method=method)
+        for method in ("DeepWordBug", "edits", "edits, 100 queries")
+    )
+
+    def time(own: pd.DataFrame, other: pd.DataFrame) -> str:
+        return f"{own['cpu_seconds'].sum() / other['cpu_seconds'].sum():.2f}"
+
     return {
         "edits-attacked": str(len(ours)),
         "edits-budget": str(ours.attrs["parameters"]["max_swaps"]),
         "edits-broken": str(ours["broken"].sum()),
         "typos-broken": str(typos["broken"].sum()),
         "deepwordbug-broken": str(theirs["broken"].sum()),
-        "edits-time": f"{ours['cpu_seconds'].sum() / theirs['cpu_seconds'].sum():.1f}",
+        "edits-time": time(ours, theirs),
+        "bow-broken": f"{bow['broken'].sum()} of {len(bow)}",
+        "bow-time": time(bow, bow_theirs),
+        "bow-short-broken": str(bow_short["broken"].sum()),
+        "bow-short-time": time(bow_short, bow_theirs),
         "edits-load": f"{ours['load'].mean():.0f}",
     }
 
