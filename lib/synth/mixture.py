@@ -75,7 +75,7 @@ def pair_law(first: Floats32, second: Floats32) -> Floats32:
 class CategoricalMixture:
     """`laws[j][v, k]` is the chance of value v in column j when the latent variable is k.
 
-    A row that falls in a `forbidden` region is drawn again.
+    No sampled row is in a `forbidden` region.
     """
 
     laws: list[Floats32]

@@ -1,7 +1,9 @@
 """Sampling with less sampling error: rows are adjusted until their pair counts match the model's.
 
 Independent draws miss a cell's expected count by about its square root. Here the columns are drawn
-one at a time, and each is corrected against the columns that are already drawn.
+one at a time, and each is corrected against the columns that are already drawn. A code that would
+put a row in a forbidden cell is passed over. Drawing that row again would take rows from some codes
+far more than from others.
 """
 
 import numpy as np
@@ -16,22 +18,31 @@ _MAX_WORK = 1e10  # rows × (codes of all columns)², to which the time is propo
 
 
 def draw_balanced(
-    chances: Floats32, known: Floats32, gram: Floats32, wanted: Floats32, rng: np.random.Generator
+    chances: Floats32,
+    known: Floats32,
+    gram: Floats32,
+    wanted: Floats32,
+    rng: np.random.Generator,
+    *,
+    keep_rare: bool = False,
 ) -> NDArray[np.int64]:
     """A code for each row i, drawn by `chances[:, i]` and then moved toward the `wanted` counts.
 
     `known[a, i]` is 1 if row i has the value a of an earlier column, and `gram` is known @ knownᵀ.
-    `wanted[a, v]` is how many rows should have both that value and the code v.
+    `wanted[a, v]` is how many rows should have both that value and the code v. With `keep_rare`, a
+    shortfall is made up by the rows in which that code is likely, so that rare pairs stay rare.
     """
     inverse = np.linalg.inv(gram + _RIDGE * np.eye(len(gram), dtype=np.float32))
     # About how much a code's chance rises when its score rises by 1.
     response = np.maximum(chances, chances.mean(1, keepdims=True)) + 1e-6
+    rise = chances / response if keep_rare else 1
     # The Gumbel-max trick: a row's highest score marks a draw from its chances.
     scores = np.log(chances + 1e-30) + rng.gumbel(size=chances.shape).astype(np.float32)
     for step in _STEP_SIZES:
         shortfall = wanted - known @ (scores == scores.max(0)).T
         # A ridge regression on `known` shares each shortfall out among the rows.
-        scores += step * np.clip((inverse @ shortfall).T @ known / response, -1, 1)
+        move = np.clip((inverse @ shortfall).T @ known / response, -1, 1)
+        scores += step * np.where(move > 0, rise * move, move)
     return scores.argmax(0)
 
 
@@ -51,12 +62,27 @@ class BalancedMixture(CategoricalMixture):
         one_hot[0] = 1
         gram = np.full((len(stacked), len(stacked)), len(latent), np.float32)
         codes = np.empty((len(latent), len(self.laws)), np.int64)
-        done = 1  # how many of their rows are filled in
+        starts = np.cumsum([1, *map(len, self.laws)])
         for j, law in enumerate(self.laws):
+            done = starts[j]  # how many of their rows are filled in
             joint = stacked[:done] @ law.T + 1e-30
+            chances = law[:, latent]
+            for a in range(j):
+                if (a, j) in self.forbidden:
+                    # Not 0, so that a row with no code left still gets one, and is drawn again.
+                    allowed = np.where(self.forbidden[a, j], np.float32(1e-9), np.float32(1))
+                    joint[starts[a] : starts[a + 1]] *= allowed
+                    chances *= allowed[codes[:, a]].T
+                    chances /= chances.sum(0)
             wanted = joint / joint.sum(1, keepdims=True) * gram[:done, :1]
-            known = one_hot[:done]
-            codes[:, j] = draw_balanced(law[:, latent], known, gram[:done, :done], wanted, rng)
+            codes[:, j] = draw_balanced(
+                chances,
+                one_hot[:done],
+                gram[:done, :done],
+                wanted,
+                rng,
+                keep_rare=bool(self.forbidden),
+            )
             one_hot[done + codes[:, j], np.arange(len(latent))] = 1
             new = slice(done, done + len(law))
             done += len(law)
