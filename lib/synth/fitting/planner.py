@@ -32,7 +32,7 @@ from lib.synth.mixture import Axes, CategoricalMixture, Check, Measurement, Regi
 
 # The budget. A pair of shares is a least and a most.
 _ONE_WAY_SHARES = 0.1, 0.6  # of the whole, for the columns' own counts
-_ONE_WAY_SCALE = 15  # larger: a small table gives more to its columns, and less to their links
+_ONE_WAY_SCALE = 26  # larger: a small table gives more to its columns, and less to their links
 _LEAST_TOP_UP = 0.02  # a smaller share is not worth measuring the columns again
 _SELECTION_SHARES = 0.1, 0.25  # of a round, for choosing its table
 _SELECTION_SCALE = 8  # larger: more of a round goes to choosing its table, and less to measuring
