@@ -46,6 +46,12 @@ def draw_balanced(
     return scores.argmax(0)
 
 
+def _within(laws: Floats32, allowed: NDArray[np.bool_]) -> Floats32:
+    """Each column of `laws`, given that the code is `allowed`. If none is, it stays as it is."""
+    kept = laws * np.where(allowed, np.float32(1), np.float32(1e-12))
+    return kept / kept.sum(0)
+
+
 class BalancedMixture(CategoricalMixture):
     """A mixture whose rows come from `draw_balanced`, unless they are very few or very many."""
 
@@ -66,15 +72,20 @@ class BalancedMixture(CategoricalMixture):
         for j, law in enumerate(self.laws):
             done = starts[j]  # how many of their rows are filled in
             joint = stacked[:done] @ law.T + 1e-30
+            joint /= joint.sum(1, keepdims=True)
             chances = law[:, latent]
+            allowed = np.ones(chances.shape, bool)
             for a in range(j):
                 if (a, j) in self.forbidden:
-                    # Not 0, so that a row with no code left still gets one, and is drawn again.
-                    allowed = np.where(self.forbidden[a, j], np.float32(1e-9), np.float32(1))
-                    joint[starts[a] : starts[a + 1]] *= allowed
-                    chances *= allowed[codes[:, a]].T
-                    chances /= chances.sum(0)
-            wanted = joint / joint.sum(1, keepdims=True) * gram[:done, :1]
+                    free = (self.forbidden[a, j] == 0).T
+                    beside = _within(joint[starts[a] : starts[a + 1]].T, free)
+                    joint[starts[a] : starts[a + 1]] = beside.T
+                    # The forbidden codes' chance goes to those that are usual beside the row's code
+                    # in column a. Its latent value's other codes may be absurd there.
+                    lost = (chances * ~free[:, codes[:, a]]).sum(0)
+                    allowed &= free[:, codes[:, a]]
+                    chances = _within(chances + lost * beside[:, codes[:, a]], allowed)
+            wanted = joint * gram[:done, :1]
             codes[:, j] = draw_balanced(
                 chances,
                 one_hot[:done],

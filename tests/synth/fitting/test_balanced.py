@@ -47,3 +47,12 @@ def test_a_shortfall_is_not_made_up_by_rows_in_which_the_code_is_rare():
     )
     assert 1450 < kept.sum() < 1650
     assert kept[rare].sum() < 0.7 * plain[rare].sum()
+
+
+def test_the_chance_of_a_forbidden_code_goes_to_the_usual_one():
+    # Under the second latent value, 2% of the rows have the wrong test, and its results are 1 or 2.
+    tests = np.array([[1, 0.02], [0, 0.98]], np.float32)
+    results = np.array([[1, 0], [0, 0.99], [0, 0.01]], np.float32)
+    forbidden = {(0, 1): np.array([[0, 1, 0], [0, 0, 0]], np.uint8)}
+    rows = BalancedMixture([tests, results], 1, forbidden).sample(8000, np.random.default_rng(0))
+    assert np.sum((rows[:, 0] == 0) & (rows[:, 1] == 2)) < 6  # the mixture has 0.8, and not 80
