@@ -10,7 +10,7 @@ from typing import cast
 
 import numpy as np
 import pandas as pd
-from scipy.special import bdtr
+from scipy.stats import fisher_exact
 
 from dpbook.folder import RunFolder
 from dpbook.jobs.text.corpus import (
@@ -38,7 +38,7 @@ from lib.text.models.thresholds import choose_threshold, fewest_validation_rows,
 #: A guard takes three validation rows for each row tested, within these bounds. With more, its
 #: bound on the loss is tighter and it certifies more, but the user's model is asked more often.
 FEWEST_VALIDATION, MOST_VALIDATION = 1000, 5000
-#: The chance that honest repeats in `train_data` are taken for copies that someone made.
+#: The level of the tests for copies. Honest repeats come in pairs, and so fail them more often.
 COPIES_ALPHA = 0.001
 #: The share of the validation rows that the user's model must answer without an error.
 LEAST_ANSWERED = 0.9
@@ -99,13 +99,19 @@ def _without(rows: pd.DataFrame, others: pd.DataFrame) -> pd.DataFrame:
     return rows[~rows["text"].isin(others["text"])]
 
 
-def _has_copies(train: pd.DataFrame, fresh: pd.DataFrame) -> bool:
-    """Whether training rows repeat one another clearly more often than `fresh` rows repeat them.
+def _more_often(first: pd.Series, second: pd.Series) -> bool:
+    """Whether `first` is true clearly more often than `second`."""
+    counts = [[each.sum(), (~each).sum()] for each in (first, second)]
+    return bool(fisher_exact(counts, alternative="greater").pvalue < COPIES_ALPHA)
 
-    Then someone copied them, perhaps to balance the classes, and a copy is no test of the guard.
+
+def _has_copies(train: pd.DataFrame, data: pd.DataFrame) -> bool:
+    """Whether `data` repeats training texts clearly more or less often than training rows do.
+
+    Then someone copied rows, perhaps to balance the classes, and a copy is no test of the guard.
     """
-    repeated = train["text"].duplicated(keep=False).mean()
-    return bool(bdtr(fresh["text"].isin(train["text"]).sum(), len(fresh), repeated) < COPIES_ALPHA)
+    within, between = train["text"].duplicated(keep=False), data["text"].isin(train["text"])
+    return _more_often(within, between) or _more_often(between, within)
 
 
 class NewGuard(Defence):
@@ -132,6 +138,8 @@ class NewGuard(Defence):
         self.max_accuracy_loss = method.max_accuracy_loss
         self.training = training(settings, method.usual_kind)._replace(as_guard=True)
         self.rows = rows
+        self._pool = pd.concat([rows, spare]).sort_index()
+        self._by_text = legacy(settings.folder).validation_by_text
 
         fewest = 0
         if not legacy(settings.folder).few_validation_rows:
@@ -144,7 +152,7 @@ class NewGuard(Defence):
             self.train, self.validation = self._share_out(labelled, spare, wanted=2 * fewest)
         else:
             self.validation = self._labelled(given)
-            self.train = _without(labelled, self.validation)
+            self.train = self._apart(labelled, self.validation)
             self.warnings += reused_rows(self.validation, train=labelled, tested=rows)
         if len(self.validation) < fewest:
             raise InputError(
@@ -165,8 +173,8 @@ class NewGuard(Defence):
                 f"{skipped:,} training rows were left out, as they lack a usable text or one of "
                 f"the model's labels, {model.classes[:10]}."
             )
-        moved = len(labelled.reset_index().merge(self.validation.reset_index()))
-        if repeats := len(labelled) - len(self.train) - moved:
+        gone = labelled.drop(self.train.index).reset_index()
+        if repeats := len(gone) - len(gone.merge(self.validation.reset_index())):
             self.warnings.append(
                 f"{repeats:,} training rows were left out, as they repeat a validation row's text."
             )
@@ -203,7 +211,7 @@ class NewGuard(Defence):
         Those are spare rows if there are enough, or else training rows, or else of `self.rows`.
         """
         settings = self._settings
-        old = legacy(settings.folder).validation_by_text
+        old, pool = self._by_text, self._pool
         most = max(min(3 * len(self.rows), MOST_VALIDATION), FEWEST_VALIDATION, wanted)
         sample = partial(sample_rows, limit=most, seed=settings.seed)
 
@@ -215,7 +223,6 @@ class NewGuard(Defence):
             return hold_out(rows, seed=settings.seed, one_in=one_in, by_text=by_text)
 
         if splits_data(settings) and not old:
-            pool = pd.concat([self.rows, spare]).sort_index()
             whole = pd.concat([train, self._labelled(pool)])
             # The file's split put all the repeats of a text on one side, so draw from both.
             if not whole["text"].is_unique:
@@ -229,7 +236,7 @@ class NewGuard(Defence):
                 raise InputError(
                     "A guard needs training rows that are not in data. Drop train_data."
                 )
-            by_text = old or _has_copies(train, self.rows)
+            by_text = old or _has_copies(train, pool)
             _, validation = split(untested if by_text else train, one_in=5, by_text=by_text)
             if self._model_has_seen(validation):
                 self.rows, validation = split(self.rows, one_in=3)
@@ -239,11 +246,32 @@ class NewGuard(Defence):
                     "data are kept to set the guard's threshold, and only the rest are used. To "
                     "use them all, give other rows as validation_data."
                 )
-            elif not by_text:
+            else:
                 validation = sample(validation)
-                return train.drop(validation.index), validation
+                rest = _without(train, validation) if by_text else train.drop(validation.index)
+                return rest, validation
         validation = sample(validation)
-        return _without(train, validation), validation
+        return self._apart(train, validation), validation
+
+    def _apart(self, train: pd.DataFrame, validation: pd.DataFrame) -> pd.DataFrame:
+        """The training rows, less those that seem to be copies of validation rows.
+
+        Honest repeats stay. The guard will meet texts that it was trained on, and may be sure of a
+        wrong label for them, so the validation rows must have their share of those.
+        """
+        texts = train["text"]
+        honest = [texts.duplicated(keep=False)]
+        if not splits_data(self._settings):  # that split leaves no text on both sides
+            honest.append(self._pool["text"].isin(texts))
+        known = validation["text"].isin(texts)
+        copies = texts.is_unique or any(_more_often(known, usual) for usual in honest)
+        return _without(train, validation) if self._by_text or copies else train
+
+    def testable(self, pool: pd.DataFrame) -> pd.DataFrame:
+        """The rows of `pool` that are not validation rows. They may repeat the text of one."""
+        if self._by_text:
+            return _without(pool, self.validation)
+        return pool[self.validation["text"].reindex(pool.index) != pool["text"]]
 
     def _model_has_seen(self, suspect: pd.DataFrame) -> bool:
         """Whether the model beats its accuracy on `self.rows` there, by two standard errors."""

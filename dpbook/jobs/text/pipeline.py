@@ -226,7 +226,7 @@ def _flagged_rows(
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The rows of the class `flag` to test, and all the rows of the other classes."""
     if isinstance(defence, NewGuard):
-        pool = pool[~pool["text"].isin(defence.validation["text"])]
+        pool = defence.testable(pool)
     flagged = pool["label"] == flag
     return corpus.rows_to_test(settings, pool[flagged]), corpus.usable_rows(pool[~flagged])
 

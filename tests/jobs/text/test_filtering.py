@@ -217,6 +217,16 @@ def test_a_defence_that_falls_with_the_model_is_not_called_fit(monkeypatch):
     assert verdict().level == "good"
 
 
+def test_a_filter_that_falls_with_the_model_is_not_called_fit(monkeypatch):
+    def with_a_fatal_disguise(text, **padding):
+        return cheaply_attacked(text, **padding) | {"hyphens": "home"}
+
+    monkeypatch.setattr("dpbook.jobs.text.cheap.cheaply_attacked", with_a_fatal_disguise)
+    found = verdict(flag="Spam", **OWN)
+    assert found[:2] == ("caution", "Certified, but a cheap attack beats it.")
+    assert f"{CHEAP_ATTACKS['hyphens']}, it gets 0% right" in " ".join(found.reasons)
+
+
 def test_too_few_validation_rows_say_what_they_allow():
     write("validation", 58, 5)
     found = verdict(flag="Spam", validation_data="validation.csv", **OWN)

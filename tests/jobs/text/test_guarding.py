@@ -231,6 +231,53 @@ def test_copies_that_only_the_training_rows_have_are_held_out_whole():
     assert not guard.validation["text"].isin(guard.train["text"]).any()
 
 
+@pytest.mark.parametrize("given", [{"validation_data": "v.csv"}, {"limit": 50}])
+def test_honest_repeats_of_validation_texts_stay_in_training(given):
+    """`thm-guard-loss` needs a guard that does not depend on the validation rows."""
+    for name, count in [("train", 1000), ("data", 1000), ("v", 300)]:
+        write(name, count)
+        repeat(name, count // 9)
+    plan = start(method="vote", train_data="train.csv", **OWN | given)
+    assert len(plan.defence.train) == 1111 and FREQUENT in set(plan.defence.validation["text"])
+    assert "left out" not in " ".join(plan.warnings)
+
+
+@pytest.mark.parametrize(("copies", "n_shared"), [(1, 2), (2, 300)])
+def test_copies_of_validation_rows_are_not_trained_on(copies, n_shared):
+    write("v", 300 - n_shared)
+    train = pd.read_csv("train.csv")
+    pd.concat([train] * copies).to_csv("train.csv", index=False)
+    train[:n_shared].to_csv("v.csv", index=False, header=False, mode="a")
+    guard = start(method="vote", train_data="train.csv", validation_data="v.csv", **OWN).defence
+    assert len(guard.train) == copies * (1000 - n_shared)
+
+
+def test_chance_in_a_small_training_file_is_not_taken_for_copies():
+    """A share of 16% in 420 rows is within chance of the 12% in a far larger file."""
+    write("train", 352)
+    repeat("train", 68)
+    write("data", 4400)
+    repeat("data", 600)
+    guard = start(method="vote", train_data="train.csv", **OWN).defence
+    assert 0.1 < (guard.validation["text"] == FREQUENT).mean() < 0.22
+    assert len(guard.rows) == 5000
+
+
+def test_rows_of_data_among_the_training_rows_do_not_set_the_threshold():
+    pd.read_csv("train.csv")[:100].to_csv("data.csv", index=False)
+    plan = start(method="vote", train_data="train.csv", **OWN)
+    assert not plan.defence.validation["text"].isin(plan.rows["text"]).any()
+    assert "also training texts" in plan.warnings[-1]
+
+
+def test_an_attack_on_one_class_keeps_a_frequent_text():
+    repeat("train", 111)
+    repeat("data", 3)
+    plan = start("attack", defence="ibp", train_data="train.csv", flag="neg", **OWN)
+    assert FREQUENT in set(plan.defence.validation["text"])
+    assert (plan.rows["text"] == FREQUENT).sum() == 3
+
+
 def test_a_run_that_held_out_whole_texts_resumes_on_the_same_rows():
     write("data", 900)
     repeat("data", 100)

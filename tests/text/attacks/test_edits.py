@@ -84,6 +84,9 @@ def test_no_text_asked_about_is_further_than_the_budget(text, others, budget, se
     table = SynonymTable(dict.fromkeys(Text(text).words, others))
     # The search on labels asks about texts beyond the budget, on purpose.
     search = EditAttack(table, words=others, thorough=False)
+    if seed % 2:
+        search = search.prepared(model, [])
+        asked.clear()
     result = search.attack(model, text, 1, max_swaps=budget)
     assert max(distance(text, each) for each in asked) <= budget
     assert distance(text, result.perturbed_text) <= result.word_edits <= budget
