@@ -408,7 +408,9 @@ def test_a_defence_that_loses_the_rare_class_is_not_a_success():
         run(fail_under_class=0.5, **given)
 
 
-@pytest.mark.parametrize(("count", "answer"), [(1, "not clearly better"), (5, "Fit to use")])
+@pytest.mark.parametrize(
+    ("count", "answer"), [(1, "not clearly better"), (5, "but a cheap attack")]
+)
 def test_a_handful_of_texts_of_a_class_is_not_a_success(count, answer):
     write([("good " * 40, "pos")] * count + [("bad " * 40, "neg")] * 20)
     assert run(method="mask")[1]["certified_accuracy"] == 1
