@@ -10,7 +10,6 @@ from typing import cast
 
 import numpy as np
 import pandas as pd
-from scipy.stats import fisher_exact
 
 from dpbook.folder import RunFolder
 from dpbook.jobs.text.corpus import (
@@ -101,6 +100,8 @@ def _without(rows: pd.DataFrame, others: pd.DataFrame) -> pd.DataFrame:
 
 def _more_often(first: pd.Series, second: pd.Series) -> bool:
     """Whether `first` is true clearly more often than `second`."""
+    from scipy.stats import fisher_exact  # slow to import, and only a new guard needs it
+
     counts = [[each.sum(), (~each).sum()] for each in (first, second)]
     return bool(fisher_exact(counts, alternative="greater").pvalue < COPIES_ALPHA)
 
