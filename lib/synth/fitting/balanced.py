@@ -82,8 +82,9 @@ class BalancedMixture(CategoricalMixture):
                     joint[starts[a] : starts[a + 1]] = beside.T
                     # The forbidden codes' chance goes to those that are usual beside the row's code
                     # in column a. Its latent value's other codes may be absurd there.
-                    lost = (chances * ~free[:, codes[:, a]]).sum(0)
-                    allowed &= free[:, codes[:, a]]
+                    free_in_row = free[:, codes[:, a]]
+                    lost = (chances * ~free_in_row).sum(0)
+                    allowed &= free_in_row
                     chances = _within(chances + lost * beside[:, codes[:, a]], allowed)
             wanted = joint * gram[:done, :1]
             codes[:, j] = draw_balanced(
